@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import typer
+from scipy import ndimage
 
 import recon
 from accel_study import load_model, vessel_mask
@@ -17,6 +18,7 @@ from accel_study.three_point.channels import to_encodes
 from accel_study.three_point.prediction import predict_velocity
 from accel_study.three_point.training_set import find_subjects
 from recon.simulation import TEST_SEEDS, Protocol, simulate_subject
+from recon.velocity.static_tissue import find_tissue
 
 app = typer.Typer(add_completion=False)
 
@@ -50,6 +52,7 @@ def compare(
 ) -> Iterator[dict[str, Any]]:
     """Score 4-point and every model at each acceleration, of which the first is 1."""
     subject, venc = simulate_subject(seed, protocol), protocol.venc_cm_s
+    vessels = subject.truth.vessel_mask
     for result in recon.reconstruct_accelerations(subject.scan, accels):
         assert result.velocity is not None and result.angiogram is not None
         assert result.three_point_input is not None
@@ -62,7 +65,9 @@ def compare(
         for method, velocity in velocities.items():
             truth = score(subject.truth.velocity[:, mask] / venc, velocity[:, mask])
             figures = score(reference[:, mask], velocity[:, mask])
-            yield {"accel": accel, "method": method, **figures, "rmse_truth": truth["rmse"]}
+            everywhere = score(reference[:, vessels], velocity[:, vessels])["rmse"]
+            figures |= {"rmse_truth": truth["rmse"], "rmse_all_vessels": everywhere}
+            yield {"accel": accel, "method": method, **figures}
 
 
 def show(rows: Iterable[dict[str, Any]], *keys: str) -> None:
@@ -71,11 +76,13 @@ def show(rows: Iterable[dict[str, Any]], *keys: str) -> None:
 
 
 @app.command()
-def table(models: list[str], subjects: int = 8, accelerated: bool = True) -> None:
+def table(
+    models: list[str], subjects: int = 8, accelerated: bool = True, matrix: int = 128
+) -> None:
     """Score models at 1× and 6×. 4-point scans take as long as those at 1.33× and 8×."""
     accels = (1, 4 / 3, 6, 8) if accelerated else (1,)
-    seeds = TEST_SEEDS[:subjects]
-    rows = (row for seed in seeds for row in compare(seed, Protocol(), models, accels))
+    seeds, protocol = TEST_SEEDS[:subjects], Protocol(matrix=matrix)
+    rows = (row for seed in seeds for row in compare(seed, protocol, models, accels))
     show(rows, "accel", "method")
 
 
@@ -92,14 +99,15 @@ def unseen(model: str = "default", subjects: int = 3) -> None:
 
 
 @app.command()
-def floor(subjects: int = 3) -> None:
-    """Find the RMSE that the reference's own thermal noise would leave to a perfect model."""
-    show((row for seed in TEST_SEEDS[:subjects] for row in noise_floors(seed)), "noise_of")
+def floor(subjects: int = 8) -> None:
+    """Find the RMSE that the reference's own noise would leave to a perfect model."""
+    show((row for seed in TEST_SEEDS[:subjects] for row in noise_floors(seed)), "source")
 
 
 def noise_floors(seed: int) -> Iterator[dict[str, Any]]:
-    """Scan twice. Two draws of the noise differ by √2 times what one adds."""
-    scan, other = (simulate_subject(seed, Protocol(noise_seed=draw)).scan for draw in (0, 1))
+    """Scan twice. Two draws of the thermal noise differ by √2 times what one adds."""
+    subject, again = (simulate_subject(seed, Protocol(noise_seed=draw)) for draw in (0, 1))
+    scan, other, venc = subject.scan, again.scan, Protocol().venc_cm_s
     rescans = {
         "encode 0": replace(scan, read=lambda e, coils: (scan if e else other).read(e, coils)),
         "all encodes": replace(scan, read=other.read),
@@ -109,8 +117,21 @@ def noise_floors(seed: int) -> Iterator[dict[str, Any]]:
     mask = vessel_mask(reference.angiogram[0])
     for name, rescan in rescans.items():
         pair = np.stack([reference.velocity, np.asarray(recon.reconstruct(rescan).velocity)])
-        figures = score(*pair[:, 0][..., mask] / Protocol().venc_cm_s)
-        yield {"noise_of": name, "rmse": figures["rmse_without_wraps"] / np.sqrt(2)}
+        error = score(*pair[:, 0][..., mask] / venc)["rmse_without_wraps"] / np.sqrt(2)
+        yield {"source": f"thermal noise of {name}", "rmse": error}
+
+    # Beside the vessels the common mode is zero, so what the reference shows there is noise and
+    # streaks. Those add to the signal, and turn its phase in inverse proportion to its magnitude.
+    magnitude, velocity = reference.magnitude[0], reference.velocity[0] / venc
+    blood = ndimage.binary_dilation(subject.truth.blood_fraction > 0)
+    beside = ndimage.binary_dilation(mask, iterations=5) & ~blood & find_tissue(magnitude)[0]
+    added = np.mean((velocity.mean(axis=0) * magnitude)[beside] ** 2)
+    error = np.sqrt(added * np.mean(magnitude[mask] ** -2.0))
+    yield {"source": "noise and streaks in the common mode", "rmse": error}
+
+    missed = (velocity - subject.truth.velocity / venc + 1)[:, mask] % 2 - 1
+    error = np.sqrt(np.mean(missed.mean(axis=0) ** 2))
+    yield {"source": "exact differences and the true common mode", "rmse": error}
 
 
 @app.command()

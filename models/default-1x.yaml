@@ -1,19 +1,19 @@
-# The network of default.yaml, from random weights and on unaccelerated scans only.
+# The network of default.yaml, trained more briefly and on unaccelerated scans only.
 task: three_point
-network: {kind: phase, fine_width: 32, coarse_width: 48, depth: 2}
+network: {kind: phase}
 max_accel: 1
 loss_weight: vessel
 augmentation: symmetries
-vessel_share: 0.9
-block: 20
-border: 4
-batch: 4
+vessel_share: 0.85
+block: 32
+border: 3
+batch: 3
 mix_subjects: true
 batches_per_subject: 20
 validation_batches: 8
 optimiser: muon
-learning_rate: 1.2e-3
-weight_decay: 0.3
+learning_rate: 2.0e-3
+weight_decay: 0.1
 max_gradient_norm: 0.002
 schedule: linear
-epochs: 5
+epochs: 4

@@ -1,22 +1,19 @@
-# The shipped model: default-1x, trained further on 1× to 6×.
-# To start from random weights instead, add --set start_from=null.
+# The shipped model, from random weights and on 1× to 6×. Its subjects are cohorts/default.yaml.
 task: three_point
-network: {kind: phase, fine_width: 32, coarse_width: 48, depth: 2}
-start_from: default-1x
-seed: 1
+network: {kind: phase}
 max_accel: 6
 loss_weight: vessel
 augmentation: symmetries
-vessel_share: 0.9
-block: 20
-border: 4
+vessel_share: 0.85
+block: 32
+border: 3
 batch: 4
 mix_subjects: true
-batches_per_subject: 50
-validation_batches: 24
+batches_per_subject: 20
+validation_batches: 12
 optimiser: muon
-learning_rate: 8.0e-4
-weight_decay: 0.2
+learning_rate: 1.5e-3
+weight_decay: 0.1
 max_gradient_norm: 0.002
 schedule: linear
-epochs: 9
+epochs: 19

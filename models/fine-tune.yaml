@@ -4,9 +4,9 @@ start_from: default
 max_accel: 6
 loss_weight: vessel
 augmentation: symmetries
-vessel_share: 0.9
-block: 20
-border: 4
+vessel_share: 0.85
+block: 32
+border: 3
 batch: 4
 mix_subjects: true
 batches_per_subject: 30

@@ -1,19 +1,19 @@
-# The default network's design, wider and trained for far longer, from random weights. For a GPU.
+# The default network, wider, deeper and trained for far longer, from random weights. For a GPU.
 task: three_point
-network: {kind: phase, fine_width: 64, coarse_width: 128, depth: 2}
+network: {kind: phase, scout_width: 32, voxel_width: 64, cell_width: 192, message_width: 48, spacings: [1, 1, 2, 1, 2, 1, 2, 1]}
 max_accel: 6
 loss_weight: vessel
 augmentation: symmetries
-vessel_share: 0.9
-block: 32
-border: 4
-batch: 16
+vessel_share: 0.85
+block: 48
+border: 3
+batch: 8
 mix_subjects: true
 batches_per_subject: 15
 validation_batches: 8
 optimiser: muon
-learning_rate: 5.0e-4
-weight_decay: 0.15
+learning_rate: 1.0e-3
+weight_decay: 0.1
 max_gradient_norm: 0.002
 schedule: linear
 epochs: 100

@@ -33,7 +33,7 @@ class Optimiser:
             )
 
     def _suits_muon(self, weight: Tensor) -> bool:
-        wide_kernel = weight.ndim == 5 and len(weight) >= MIN_MUON_CHANNELS
+        wide_kernel = weight.ndim > 1 and len(weight) >= MIN_MUON_CHANNELS
         return wide_kernel and self.recipe.optimiser == "muon"
 
     def step(self, loss: Tensor, done: float) -> None:

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -19,38 +19,50 @@ STRIDE = 4
 """Tiles start and end on multiples of this, so that all of them pool on the same grid."""
 
 
-@reusing_memory()
-def predict_tiled(
-    predict: Callable[[Window], Tensor],
-    out: np.ndarray,
-    wanted: np.ndarray | None = None,
-    tile: int = 160,
-    margin: int = 16,
-) -> None:
-    """Fill `out` tile by tile, giving each tile a margin of context that is then dropped.
+class Tile(NamedTuple):
+    """A piece of a volume, with a margin of context. Its sides are multiples of `STRIDE`.
+
+    Attributes:
+        core: the piece. Like `window` it may end beyond the volume: cut it out with `crop`.
+        window: the piece and its margin.
+    """
+
+    core: Window
+    window: Window
+
+    @property
+    def inner(self) -> Window:
+        """Where the core lies in the window."""
+        pairs = zip(self.core, self.window, strict=True)
+        return tuple(slice(core.start - wide.start, core.stop - wide.start) for core, wide in pairs)
+
+
+def cover(wanted: np.ndarray, tile: int, margin: int) -> Iterator[Tile]:
+    """Yield tiles that do not overlap, each shrunk to its wanted part.
 
     Args:
-        predict: gives (channel, z, y, x) for a window. Windows have sides that are multiples of
-            `STRIDE`, so they may end beyond the volume: cut them out with `crop`.
-        out: (channel, z, y, x). Where nothing is wanted it may be left as it is.
-        wanted: bool, one entry per `STRIDE`³ voxels. Each tile shrinks to its wanted part.
+        wanted: bool, one entry per `STRIDE`³ voxels.
         tile: the most voxels along a side, before the margins.
         margin: in voxels, a multiple of `STRIDE`.
     """
-    cells = [math.ceil(size / STRIDE) for size in out.shape[1:]]
-    if wanted is None:
-        wanted = np.ones(cells, bool)
-    for core in _wanted_boxes(wanted, tile // STRIDE):
+    for box in _wanted_boxes(wanted, tile // STRIDE):
+        core = tuple(slice(side.start * STRIDE, side.stop * STRIDE) for side in box)
         window = tuple(
-            slice(
-                max(side.start * STRIDE - margin, 0), min(side.stop * STRIDE + margin, n * STRIDE)
-            )
-            for side, n in zip(core, cells, strict=True)
+            slice(max(side.start - margin, 0), min(side.stop + margin, cells * STRIDE))
+            for side, cells in zip(core, wanted.shape, strict=True)
         )
-        target = out[:, *(slice(side.start * STRIDE, side.stop * STRIDE) for side in core)]
-        skips = [side.start * STRIDE - wide.start for side, wide in zip(core, window, strict=True)]
-        kept = [slice(skip, skip + n) for skip, n in zip(skips, target.shape[1:], strict=True)]
-        torch.from_numpy(target).copy_(predict(window)[:, *kept])
+        yield Tile(core, window)
+
+
+@reusing_memory()
+def predict_tiled(
+    predict: Callable[[Window], Tensor], out: np.ndarray, tiles: Iterable[Tile]
+) -> None:
+    """Fill the tiles' cores in `out`, (channel, z, y, x), with what `predict` gives for windows."""
+    for tile in tiles:
+        target = out[:, *tile.core]
+        piece = predict(tile.window)[:, *tile.inner]
+        torch.from_numpy(target).copy_(piece[:, *map(slice, target.shape[1:])])
 
 
 def _wanted_boxes(wanted: np.ndarray, longest: int) -> Iterator[Window]:

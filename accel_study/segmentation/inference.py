@@ -8,7 +8,7 @@ from torch import Tensor
 
 from accel_study.networks.devices import autocast
 from accel_study.networks.model_file import Model, read_model
-from accel_study.networks.tiling import STRIDE, Window, predict_tiled
+from accel_study.networks.tiling import STRIDE, Window, cover, predict_tiled
 from accel_study.segmentation.intensity import background_and_noise, vessel_level
 from accel_study.segmentation.recipe import SegmentationRecipe
 
@@ -37,7 +37,7 @@ def predict_mask(angiogram: np.ndarray, model: Model) -> np.ndarray:
         return model.network(volume[0, 0][window][None, None].to(model.device))[0] > 0
 
     with torch.inference_mode(), autocast(model.device):
-        predict_tiled(predict, mask, _candidates(volume), TILE, MARGIN)
+        predict_tiled(predict, mask, cover(_candidates(volume), TILE, MARGIN))
     return mask[0]
 
 

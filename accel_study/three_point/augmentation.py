@@ -1,6 +1,6 @@
-"""Random changes to a training block. Each takes and returns (encodes, velocity, weight).
+"""Random changes to a training block. Each takes and returns (encodes, velocity, maps).
 
-They are (3, z, y, x) complex, (3, z, y, x) along x, y and z, and (1, z, y, x).
+They are (3, z, y, x) complex, (3, z, y, x) along x, y and z, and (map, z, y, x) of scalars.
 """
 
 import math
@@ -16,8 +16,8 @@ Block: TypeAlias = tuple[Tensor, Tensor, Tensor]
 def flips(block: Block, rng: np.random.Generator) -> Block:
     """The paper's mirror images, after which blood no longer moves along an oblique vessel."""
     axes = [axis for axis in (1, 2, 3) if rng.random() < 0.5]
-    encodes, velocity, weight = (volume.flip(axes) for volume in block)
-    return encodes, velocity, weight
+    encodes, velocity, maps = (volume.flip(axes) for volume in block)
+    return encodes, velocity, maps
 
 
 def symmetries(block: Block, rng: np.random.Generator) -> Block:
@@ -28,16 +28,16 @@ def symmetries(block: Block, rng: np.random.Generator) -> Block:
     """
     order = rng.permutation(3).tolist()
     axes = [3 - component for component in reversed(order)]
-    encodes, velocity, weight = (volume.permute(0, *axes) for volume in block)
+    encodes, velocity, maps = (volume.permute(0, *axes) for volume in block)
     encodes, velocity = encodes[order], velocity[order]
     if rng.random() < 0.5:
-        encodes, velocity, weight = (one.flip(1, 2, 3) for one in (encodes, velocity, weight))
+        encodes, velocity, maps = (one.flip(1, 2, 3) for one in (encodes, velocity, maps))
     if rng.random() < 0.5:
         encodes, velocity = torch.conj_physical(encodes), -velocity
-    return encodes, velocity, weight
+    return encodes, velocity, maps
 
 
 def global_phase(block: Block, rng: np.random.Generator) -> Block:
     """A phase that all encodes share. Demodulated encodes have none left to vary."""
-    encodes, velocity, weight = block
-    return encodes * complex(np.exp(2j * math.pi * rng.random())), velocity, weight
+    encodes, velocity, maps = block
+    return encodes * complex(np.exp(2j * math.pi * rng.random())), velocity, maps

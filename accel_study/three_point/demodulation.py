@@ -55,8 +55,7 @@ class Demodulation:
         weight = static * brightness
         local = (_smooth(weight * brightness) + 0.02) / (_smooth(weight) + 0.04)
         gain = offsets * (np.exp(-1j * phase) / (local * level)).astype(np.complex64)
-        tissue = ndimage.binary_fill_holes(ndimage.maximum_filter(brightness > AIR_LEVEL, 3))
-        return cls(torch.from_numpy(np.stack([gain.real, gain.imag])), tissue)
+        return cls(torch.from_numpy(np.stack([gain.real, gain.imag])), _find_head(aligned))
 
     def apply(self, encodes: Tensor, window: Window) -> Tensor:
         """Demodulate (3, z, y, x) complex encodes, which were cut out at `window`."""
@@ -76,6 +75,19 @@ class Demodulation:
         """`tissue` at full resolution, in a window that is made of whole cells."""
         mask = self.tissue[*(slice(side.start // STRIDE, side.stop // STRIDE) for side in window)]
         return torch.from_numpy(mask.repeat(STRIDE, 2).repeat(STRIDE, 1).repeat(STRIDE, 0))
+
+
+def _find_head(cells: np.ndarray) -> np.ndarray:
+    """Mark what is not air in (3, z, y, x) aligned encodes, which are near 1 in tissue.
+
+    The streaks of an accelerated scan are as bright as dim tissue, but they cancel when smoothed.
+    So does a thin tube in air, which is kept if it stands well above them.
+    """
+    smoothed = _smooth(common := cells.mean(axis=0))
+    streaks = np.median(np.abs(common - smoothed))
+    body = np.abs(smoothed) > AIR_LEVEL + streaks / 2
+    spots = np.abs(cells).mean(axis=0) > AIR_LEVEL + 5 * streaks
+    return ndimage.binary_fill_holes(ndimage.maximum_filter(body | spots, 3))
 
 
 def _cell_means(volume: Tensor) -> Tensor:

@@ -7,65 +7,110 @@ conservation of blood.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from accel_study.three_point.sparse import Neighbours, with_blank
+
 CHANNELS = 18
+
+REACH = 8
+"""How many voxels away a voxel can still change another's features."""
 
 DECAY = 0.92
 """Per voxel, of the sums along the diagonal, which would otherwise pile up noise."""
 
 
-class Features(NamedTuple):
-    """Volumes of shape (batch, channel, z, y, x). All but the first are in venc.
+class Phases(NamedTuple):
+    """What one voxel's demodulated encodes say. Axis 1 is the encode or component, or has size 1.
 
     Attributes:
-        channels: the network's `CHANNELS` inputs, each of the order of 1.
-        deviations: each component less the common mode.
-        flux: the deviations times the magnitude. Streaks of static tissue cancel in it.
-        shared_phase: the encodes' mean phase over π; −½ of the common mode, plus background.
-        conserving: roughly the common mode that makes the flow free of divergence.
+        real, imaginary: the parts of each encode.
+        mean_real, mean_imaginary: their means.
+        magnitude: the encodes' root mean square.
+        deviations: each component less the common mode, in venc.
+        shared: the encodes' mean phase over π; −½ of the common mode, plus background.
+    """
+
+    real: Tensor
+    imaginary: Tensor
+    mean_real: Tensor
+    mean_imaginary: Tensor
+    magnitude: Tensor
+    deviations: Tensor
+    shared: Tensor
+
+    @classmethod
+    def of(cls, encodes: Tensor) -> Self:
+        real, imaginary = encodes.real.contiguous(), encodes.imag.contiguous()
+        mean_real, y = _mean(real), _mean(imaginary)
+        magnitude = _mean(torch.addcmul(real * real, imaginary, imaginary)).sqrt_()
+        # Phases are taken from a point between the encodes' mean, which fast flow shrinks into the
+        # noise, and the background, which is wrong near air. They then hardly ever wrap.
+        x = mean_real.add(magnitude, alpha=0.5)
+        phases = (imaginary * x).addcmul_(real, -y).atan2_((real * x).addcmul_(imaginary, y))
+        mean = _mean(phases)
+        deviations = phases.sub_(mean).div_(math.pi)
+        shared = torch.atan2(y, x).add_(mean).div_(math.pi)
+        return cls(real, imaginary, mean_real, y, magnitude, deviations, shared)
+
+
+class Features(NamedTuple):
+    """What a sparse set of voxels says. All but the first are (channel, voxel).
+
+    Attributes:
+        channels: (voxel, `CHANNELS`), the network's inputs, each of the order of 1.
+        deviations, shared_phase: as in `Phases`.
+        flux: the deviations times the magnitude. Streaks of static tissue nearly cancel in it.
+        conserving: roughly the common mode that makes the flow free of divergence, in venc.
+        real, imaginary: the parts of each encode less their mean, compressed.
     """
 
     channels: Tensor
     deviations: Tensor
-    flux: Tensor
     shared_phase: Tensor
+    flux: Tensor
     conserving: Tensor
+    real: Tensor
+    imaginary: Tensor
 
 
-def describe(encodes: Tensor) -> Features:
-    """Work out the features of demodulated encodes, (batch, 3, z, y, x) complex."""
-    real, imaginary = encodes.real.contiguous(), encodes.imag.contiguous()
-    mean_real, mean_imaginary = _mean(real), _mean(imaginary)
-    power = _mean(torch.addcmul(real * real, imaginary, imaginary))
-    magnitude = power.sqrt()
-    # Phases are taken from a point between the encodes' mean, which fast flow shrinks into the
-    # noise, and the background, which is wrong near air. They then hardly ever wrap.
-    deviations, shared_phase = _phases(real, imaginary, mean_real + magnitude / 2, mean_imaginary)
-    flux = deviations * magnitude
-    divergence = _divergence(flux)
-    before, after = _diagonal_sums(divergence)
+def describe(encodes: Tensor, presence: Tensor, neighbours: Neighbours) -> Features:
+    """Work out the features of a sparse set of voxels.
+
+    Args:
+        encodes: (voxel, 3) complex, demodulated.
+        presence: (voxel,), from 0 to 1: how much each voxel counts for its neighbours.
+        neighbours: of the voxels.
+    """
+    phases = Phases(*(part[0] for part in Phases.of(encodes.T[None])))
+    flux, power = phases.deviations * phases.magnitude, phases.magnitude.square()
+    divergence = _divergence(flux * presence, neighbours)
+    before, after = (
+        _diagonal_sum(divergence, presence, neighbours.along((step,) * 3)) for step in (-1, 1)
+    )
 
     dimming = (1 + power).rsqrt()
     compression, trust = dimming.sqrt(), power / (power + 0.25)
     conserving = (after - before) * dimming
+    real = (phases.real - phases.mean_real).mul_(2 * compression)
+    imaginary = (phases.imaginary - phases.mean_imaginary).mul_(2 * compression)
     channels = [
-        (real - mean_real).mul_(2 * compression),
-        (imaginary - mean_imaginary).mul_(2 * compression),
-        deviations * (4 * trust),
+        real,
+        imaginary,
+        phases.deviations * (4 * trust),
         2 * flux,
-        mean_real * compression - 0.8,
-        mean_imaginary * compression,
-        0.7 * magnitude - 0.7,
-        2 * shared_phase * trust,
+        phases.mean_real * compression - 0.8,
+        phases.mean_imaginary * compression,
+        0.7 * phases.magnitude - 0.7,
+        2 * phases.shared * trust,
         2 * conserving,
         2 * (after + before - divergence) * dimming,
     ]
-    return Features(torch.cat(channels, 1), deviations, flux, shared_phase, conserving)
+    table = torch.cat(channels).T.contiguous()
+    return Features(table, phases.deviations, phases.shared, flux, conserving, real, imaginary)
 
 
 def _mean(encodes: Tensor) -> Tensor:
@@ -73,32 +118,22 @@ def _mean(encodes: Tensor) -> Tensor:
     return (first + second).add_(third).div_(3)
 
 
-def _phases(real: Tensor, imaginary: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """Each encode's phase less their mean, and that mean, over π and within ±1 of x + iy's."""
-    phases = torch.atan2((imaginary * x).addcmul_(real, -y), (real * x).addcmul_(imaginary, y))
-    mean = _mean(phases)
-    return phases.sub_(mean).div_(math.pi), torch.atan2(y, x).add_(mean).div_(math.pi)
+def _divergence(flux: Tensor, neighbours: Neighbours) -> Tensor:
+    """Central differences, in voxels, of a (3, voxel) flux with components (x, y, z)."""
+    total = torch.zeros_like(flux[0])
+    for component, (z, y, x) in zip(flux, [(0, 0, 1), (0, 1, 0), (1, 0, 0)], strict=True):
+        values = with_blank(component)
+        total += values[neighbours.along((z, y, x))] - values[neighbours.along((-z, -y, -x))]
+    return total / 2
 
 
-def _divergence(flux: Tensor) -> Tensor:
-    """Central differences, in voxels, of a flux with components (x, y, z)."""
-    total = torch.zeros_like(flux[:, :1])
-    for component, axis in zip(flux.split(1, dim=1), (4, 3, 2), strict=True):
-        length = flux.shape[axis] - 1
-        total.narrow(axis, 0, length).add_(component.narrow(axis, 1, length), alpha=0.5)
-        total.narrow(axis, 1, length).sub_(component.narrow(axis, 0, length), alpha=0.5)
-    return total
-
-
-def _diagonal_sums(divergence: Tensor) -> tuple[Tensor, Tensor]:
-    """Fading sums over the 8 voxels before and after each voxel along (1, 1, 1), itself included.
+def _diagonal_sum(divergence: Tensor, presence: Tensor, following: Tensor) -> Tensor:
+    """A fading sum over `REACH` voxels along ±(1, 1, 1), from each voxel by way of `following`.
 
     The common mode is a flow along that diagonal, and zero outside the vessel. So it is the
     integral from the wall of whatever divergence the deviations leave.
     """
-    before, after = divergence.clone(), divergence.clone()
-    for reach in (1, 2, 4):
-        low, high = np.s_[..., :-reach, :-reach, :-reach], np.s_[..., reach:, reach:, reach:]
-        before[high] += DECAY**reach * before[low]
-        after[low] += DECAY**reach * after[high]
-    return before, after
+    total = divergence
+    for _ in range(REACH - 1):
+        total = divergence.add(with_blank(total * presence).index_select(0, following), alpha=DECAY)
+    return total

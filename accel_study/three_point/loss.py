@@ -6,9 +6,11 @@ from typing import Literal, TypeAlias
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from accel_study.three_point.sparse import CELL
 from recon.velocity.angiogram import angiogram
-from recon.velocity.static_tissue import find_tissue
+from recon.velocity.static_tissue import find_tissue, smooth
 
 LossWeight: TypeAlias = Literal["magnitude", "angiogram", "velocity", "vessel"]
 
@@ -21,6 +23,12 @@ STATIC_WEIGHT = 0.004
 
 DARK = 0.45
 """Of the tissue's magnitude. The `vessel` weight is zero below it."""
+
+LEAST_FLUX = 0.065
+"""Velocity in venc times magnitude, averaged over 3³ voxels, that noise hardly ever reaches."""
+
+SCOUTING_WEIGHT = 1e-3
+"""Makes the scout's loss about as large as the velocities' with the `vessel` weight."""
 
 
 def speed_bins(velocity: np.ndarray) -> np.ndarray:
@@ -73,7 +81,24 @@ def edge_fade(block: int, border: int, device: torch.device) -> Tensor:
     return ramp[:, None, None] * ramp[:, None] * ramp
 
 
+def squared_error(error: Tensor, weight: Tensor) -> Tensor:
+    """Eq. 1, of a (batch, 3, z, y, x) error and a (batch, 1, z, y, x) weight."""
+    return (weight * error.square()).sum() / weight.numel()
+
+
 def unaliased_error(predicted: Tensor, target: Tensor) -> Tensor:
     """The difference in venc, taking a fast target of the opposite sign to have aliased."""
     error, side = predicted - target, target.sign()
     return error + 2 * side * ((error * side < -1) & (target.abs() > 0.6))
+
+
+def has_flow(magnitude: np.ndarray, velocity: np.ndarray) -> np.ndarray:
+    """(z, y, x) bool, where blood moves and a voxel around. The arguments are `weight_image`'s."""
+    flux = smooth(np.multiply(velocity, magnitude * (magnitude > DARK), order="C"))
+    return np.einsum("czyx,czyx->zyx", flux, flux) > LEAST_FLUX**2
+
+
+def scouting_loss(log_odds: Tensor, flowing: Tensor) -> Tensor:
+    """How badly the scout finds the cells in which any voxel of (batch, 1, z, y, x) is 1."""
+    cells = functional.max_pool3d(flowing, CELL)[:, 0]
+    return SCOUTING_WEIGHT * functional.binary_cross_entropy_with_logits(log_odds, cells)

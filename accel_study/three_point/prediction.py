@@ -7,10 +7,10 @@ from torch import Tensor
 
 from accel_study.networks.devices import autocast
 from accel_study.networks.model_file import Model
-from accel_study.networks.tiling import Window, crop, predict_tiled, predict_two_tilings
+from accel_study.networks.tiling import predict_two_tilings
 from accel_study.three_point.channels import mean_absolute
-from accel_study.three_point.demodulation import Demodulation
 from accel_study.three_point.paper_network import PaperDesign, as_channels
+from accel_study.three_point.stages import predict_in_stages
 from recon.device import require_memory
 
 BYTES_PER_VOXEL = 72
@@ -43,7 +43,7 @@ def predict_velocity(
     shape = encodes.shape[1:]
     cubic = np.rint(np.multiply(shape, voxel_size_mm) / np.min(voxel_size_mm)).astype(int)
     require_memory(BYTES_PER_VOXEL * int(cubic.prod()), "3-point inference")
-    velocity = _predict_demodulated(_refine(encodes, cubic), model, mixed_precision is not False)
+    velocity = predict_in_stages(_interpolate(encodes, cubic), model, mixed_precision is not False)
     return _coarsen(velocity, shape)
 
 
@@ -57,22 +57,7 @@ def _predict_as_paper(encodes: np.ndarray, scale: float, model: Model, mixed: bo
     return velocity
 
 
-def _predict_demodulated(encodes: np.ndarray, model: Model, mixed: bool) -> np.ndarray:
-    demodulation = Demodulation.estimate(encodes)
-
-    def predict(window: Window) -> Tensor:
-        block = demodulation.apply(crop(torch.from_numpy(encodes), window).to(model.device), window)
-        with autocast(model.device, mixed):
-            velocity = model.network(block[None])[0]
-        velocity.sub_((velocity / 2).round_(), alpha=2)  # aliased, as a phase difference is
-        return velocity.mul_(demodulation.tissue_voxels(window).to(model.device))
-
-    velocity = np.zeros(encodes.shape, np.float32)
-    predict_tiled(predict, velocity, demodulation.tissue)
-    return velocity
-
-
-def _refine(encodes: np.ndarray, shape: np.ndarray) -> np.ndarray:
+def _interpolate(encodes: np.ndarray, shape: np.ndarray) -> np.ndarray:
     """Interpolate to `shape` over the same field of view, by zero-filling k-space."""
     for axis, size in enumerate(shape, 1):
         if size != encodes.shape[axis]:
@@ -83,7 +68,7 @@ def _refine(encodes: np.ndarray, shape: np.ndarray) -> np.ndarray:
 
 
 def _coarsen(velocity: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Undo `_refine`. Taking the nearest voxel keeps aliased velocities from being averaged."""
+    """Undo `_interpolate`. The nearest voxel is taken, as aliased velocities do not average."""
     for axis, size in enumerate(shape, 1):
         if size != (fine := velocity.shape[axis]):
             velocity = velocity.take(np.rint(np.arange(size) * fine / size).astype(int), axis)

@@ -18,7 +18,10 @@ from accel_study.three_point.demodulation import Demodulation
 from accel_study.three_point.loading import load_model
 from accel_study.three_point.loss import (
     edge_fade,
+    has_flow,
+    scouting_loss,
     speed_distribution,
+    squared_error,
     unaliased_error,
     weight_image,
 )
@@ -82,7 +85,7 @@ class ThreePointTask(Task):
     def draw_block(
         self, subject: Subject, rng: np.random.Generator, augment: bool
     ) -> tuple[Tensor, ...]:
-        """Draw (encodes, velocity, weight), as `augmentation` describes them."""
+        """Draw (encodes, velocity, maps). The maps are the loss's weight, and `has_flow`."""
         examples = self._examples(subject)
         example = examples[rng.integers(len(examples))]
         survey = self._survey(subject)
@@ -91,27 +94,29 @@ class ThreePointTask(Task):
         magnitude = magnitude[0] / survey.tissue_level
         weight = weight_image(self.recipe.loss_weight, magnitude, velocity, self.distribution)
         # Squared errors grow with the acceleration, and would otherwise drown those at 1×.
-        volumes = (to_encodes(image), velocity, weight[None] / example.accel)
+        maps = np.stack([weight / example.accel, has_flow(magnitude, velocity)], dtype=np.float32)
+        volumes = (to_encodes(image), velocity, maps)
         sides = (self.recipe.block,) * 3
-        encodes, target, weights = (pad_to(torch.from_numpy(one), sides) for one in volumes)
+        encodes, target, guides = (pad_to(torch.from_numpy(one), sides) for one in volumes)
         if self.demodulates:
             encodes = self._demodulation(example).apply(encodes, window)
         if not augment or self.recipe.augmentation == "none":
-            return encodes, target, weights
+            return encodes, target, guides
         if self.recipe.augmentation == "flips":
-            return augmentation.flips((encodes, target, weights), rng)
-        block = augmentation.symmetries((encodes, target, weights), rng)
+            return augmentation.flips((encodes, target, guides), rng)
+        block = augmentation.symmetries((encodes, target, guides), rng)
         return block if self.demodulates else augmentation.global_phase(block, rng)
 
     def loss(self, network: nn.Module, *batch: Tensor) -> Tensor:
-        """Eq. 1 of the paper."""
-        encodes, velocity, weight = batch
+        """Eq. 1 of the paper. Our network's scout also learns where blood moves."""
+        encodes, velocity, maps = batch
+        weight, flowing = maps.split(1, dim=1)
         weight = weight * edge_fade(self.recipe.block, self.recipe.border, weight.device)
-        if self.demodulates:
-            error = unaliased_error(network(encodes), velocity)
-        else:
-            error = network(as_channels(encodes)) - velocity
-        return (weight * error.square()).sum() / weight.numel()
+        if not self.demodulates:
+            return squared_error(network(as_channels(encodes)) - velocity, weight)
+        predicted, log_odds = network(encodes)
+        error = unaliased_error(predicted, velocity)
+        return squared_error(error, weight) + scouting_loss(log_odds, flowing)
 
     def _examples(self, subject: Subject) -> list[Example]:
         limit = self.recipe.max_accel

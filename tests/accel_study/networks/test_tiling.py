@@ -4,7 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from accel_study.networks.tiling import block_around, crop, predict_tiled, predict_two_tilings
+from accel_study.networks.tiling import (
+    block_around,
+    cover,
+    crop,
+    predict_tiled,
+    predict_two_tilings,
+)
 
 shapes = st.tuples(*[st.integers(1, 30)] * 3)
 
@@ -17,7 +23,8 @@ def blur(volume):
 def test_tiles_with_enough_margin_equal_the_whole_volume(shape):
     volume = torch.rand(2, *shape)
     out = np.zeros((2, *shape), np.float32)
-    predict_tiled(lambda w: torch.from_numpy(blur(crop(volume, w))), out, tile=8, margin=4)
+    tiles = cover(np.ones([-(-size // 4) for size in shape], bool), tile=8, margin=4)
+    predict_tiled(lambda w: torch.from_numpy(blur(crop(volume, w))), out, tiles)
     np.testing.assert_allclose(out, blur(volume), atol=1e-6)
 
 
@@ -31,7 +38,7 @@ def test_only_wanted_cells_cost_time():
         return crop(torch.ones(1, 64, 64, 64), window)
 
     out = np.zeros((1, 64, 64, 64), np.float32)
-    predict_tiled(predict, out, wanted, tile=16, margin=4)
+    predict_tiled(predict, out, cover(wanted, tile=16, margin=4))
     assert [[side.stop - side.start for side in window] for window in windows] == [[12] * 3] * 2
     np.testing.assert_array_equal(out[0], np.kron(wanted, np.ones((4, 4, 4))))
 

@@ -1,22 +1,38 @@
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
+import torch
 from typer.testing import CliRunner
 
 import recon
 from accel_study import infer, infer_file, load_model, shipped_path, vessel_mask
 from accel_study.cli import app
-from accel_study.networks import tiling
 from accel_study.networks.recipe import read_recipe_fields
-from accel_study.three_point import prediction
+from accel_study.three_point import demodulation, prediction, stages
+from accel_study.three_point.demodulation import Demodulation
 from accel_study.three_point.recipe import ThreePointRecipe
 from recon import InputError
 from recon.result import join_frames
 from recon.simulation import Protocol, simulate_subject
 
 predict = partial(prediction.predict_velocity, mixed_precision=False)
+
+
+@pytest.fixture(scope="module")
+def head():
+    """A simulated subject at 1× and 6×."""
+    scan = simulate_subject(2050, Protocol(matrix=64, voxel_size_mm=1.0)).scan
+    return list(recon.reconstruct_accelerations(scan, [1, 6]))
+
+
+@contextmanager
+def inputs_of(module):
+    seen = []
+    with module.register_forward_pre_hook(lambda _, arguments: seen.extend(arguments)):
+        yield seen
 
 
 def vessel_rmse(result, reference):
@@ -43,9 +59,8 @@ def test_voxels_need_not_be_cubes(tube, model):
     assert vessel_rmse(infer(result, model), result) < 0.075
 
 
-def test_a_simulated_test_subject(model):
-    scan = simulate_subject(3000, Protocol(matrix=64, voxel_size_mm=1.0)).scan
-    full, fast = recon.reconstruct_accelerations(scan, [1, 6])
+def test_a_simulated_subject(head, model):
+    full, fast = head
     mask = vessel_mask(full.angiogram[0], 0.002)
 
     def error(result):
@@ -72,20 +87,47 @@ def test_global_phase_and_scale_change_nothing(tube, model, factor):
     np.testing.assert_allclose(changed[:, head], predict(encodes, model)[:, head], atol=1e-4)
 
 
-def test_tiles_leave_no_seams(tube, model, monkeypatch):
-    encodes = tube().three_point_input[0]
-    whole = predict(encodes, model)
-    monkeypatch.setattr(prediction, "predict_tiled", partial(tiling.predict_tiled, tile=20))
-    np.testing.assert_allclose(predict(encodes, model), whole, atol=1e-3)
+def test_pieces_leave_no_seams(head, model, monkeypatch):
+    monkeypatch.setattr(demodulation, "AIR_LEVEL", -np.inf)
+    encodes = head[0].three_point_input[0]
+    block = Demodulation.estimate(encodes).apply(torch.from_numpy(encodes), (slice(0, 64),) * 3)
+    whole = model.network(block[None])[0][0].detach().numpy()
+    monkeypatch.setattr(stages, "TILE", 20)
+    monkeypatch.setattr(stages, "CELLS_AT_ONCE", 1500)
+    with inputs_of(model.network.refiner) as parts:
+        pieced = predict(encodes, model)
+    assert len(parts) > 3
+    assert np.abs((pieced - whole + 1) % 2 - 1).max() < 1e-4
 
 
-def test_air_is_skipped(tube, model):
-    seen = []
-    hook = model.network.register_forward_pre_hook(lambda _, args: seen.append(args[0].numel()))
-    velocity = prediction.predict_velocity(tube((40, 40, 200)).three_point_input[0], model)
-    hook.remove()
-    assert sum(seen) < 0.5 * velocity.size
+def test_air_is_skipped_and_only_flow_is_refined(tube, model):
+    result = tube((40, 40, 200))
+    with inputs_of(model.network.scout) as blocks, inputs_of(model.network.refiner) as parts:
+        velocity = predict(result.three_point_input[0], model)
+    assert sum(block.numel() for block in blocks) < 0.4 * velocity.size
     assert not velocity[..., :70].any()
+    vessel_cells = np.count_nonzero(result.angiogram) / 8
+    assert vessel_cells < sum(len(part.places) for part in parts) < 4 * vessel_cells
+
+
+def test_streaks_do_not_pass_for_tissue(tube, model):
+    result = tube((40, 40, 200))
+    streaks = np.random.default_rng(0).normal(0, 0.5, (40, 40, 200, 2)) @ [1, 1j]
+    seen = predict(np.complex64(result.three_point_input[0] + streaks), model).any(axis=0)
+    assert seen[result.magnitude[0] > 0].all()
+    assert not seen[..., :60].any()
+
+
+def test_a_bare_tube_in_air_is_not_skipped(tube, model):
+    result = tube(direction=(1, 0, -1))
+    vessel = result.angiogram[0] > 0
+    assert predict(result.three_point_input[0] * vessel, model).any(axis=0)[vessel].all()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_agrees_with_the_cpu(head, model):
+    on_gpu = infer(head[0], load_model("default", "cuda"))
+    assert vessel_rmse(on_gpu, infer(head[0], model)) < 0.005
 
 
 @pytest.mark.parametrize("shape", [(2, 2, 2), (3, 17, 5)])

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from accel_study.three_point import augmentation, loss
 from accel_study.three_point.demodulation import Demodulation
 from accel_study.three_point.features import describe
+from accel_study.three_point.sparse import Neighbours
 
 
 def flowing(speeds):
@@ -48,6 +49,14 @@ def test_an_aliased_target_is_no_error():
     torch.testing.assert_close(error, torch.tensor([0.0, 0.0, 2.0]))
 
 
+def test_the_scout_is_taught_vessels_but_not_noise_or_air():
+    velocity = np.random.default_rng(0).normal(0, 0.04, (3, 16, 16, 16)).astype(np.float32)
+    magnitude, expected = np.ones((16, 16, 16), np.float32), np.zeros((16, 16, 16), bool)
+    velocity[0, 7:10, 7:10], expected[6:11, 6:11] = 0.9, True
+    velocity[:, :3], magnitude[:3] = 1, 0.2
+    np.testing.assert_array_equal(loss.has_flow(magnitude, velocity), expected)
+
+
 def drift(velocity):
     """(v · ∇) |v|, which is zero where blood follows a straight tube."""
     gradient = np.gradient(np.linalg.norm(velocity, axis=0))[::-1]
@@ -81,9 +90,10 @@ def test_features_recover_the_flow_without_a_network(tube):
     part = demodulation.apply(torch.from_numpy(encodes[:, *window]), window)
     torch.testing.assert_close(part, demodulated[:, *window])
 
-    features = describe(demodulated[None])
-    _, deviations, _, shared_phase, conserving = (volume[0].numpy() for volume in features)
-    vessel, common = velocity[1] > 0, velocity.mean(axis=0)
-    assert np.std((deviations - velocity + common)[:, vessel]) < 0.01
-    assert np.abs(2 * shared_phase[0] + common)[vessel].mean() < 0.03
-    assert np.corrcoef(conserving[0, vessel], common[vessel])[0, 1] > 0.7
+    vessel = torch.from_numpy(velocity[1] > 0)
+    neighbours = Neighbours.of_cells(vessel[None].nonzero())
+    features = describe(demodulated[:, vessel].T, torch.ones(len(neighbours.rows)), neighbours)
+    velocity, common = velocity[:, vessel], velocity[:, vessel].mean(axis=0)
+    assert np.std(features.deviations.numpy() - velocity + common) < 0.01
+    assert np.abs(2 * features.shared_phase.numpy() + common).mean() < 0.03
+    assert np.corrcoef(features.conserving[0], common)[0, 1] > 0.7

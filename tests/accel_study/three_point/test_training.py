@@ -6,7 +6,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from accel_study import load_model, train
+from accel_study import infer, load_model, train
 from accel_study.cli import app
 from accel_study.networks.recipe import read_recipe_fields
 from accel_study.three_point.recipe import ThreePointRecipe
@@ -31,10 +31,10 @@ def test_the_paper_recipe_is_the_papers():
 
 def test_the_loss_is_equation_1(dataset):
     task = ThreePointTask(recipe("paper", block=12), find_subjects(dataset))
-    velocity, weight = torch.rand(2, 3, 12, 12, 12), torch.rand(2, 1, 12, 12, 12)
+    velocity, maps = torch.rand(2, 3, 12, 12, 12), torch.rand(2, 2, 12, 12, 12)
     encodes = torch.complex(torch.rand(2, 3, 12, 12, 12), velocity + 2)
-    loss = task.loss(lambda channels: channels[:, 1::2], encodes, velocity, weight)
-    assert loss.item() == pytest.approx(3 * 2**2 * weight.mean().item())
+    loss = task.loss(lambda channels: channels[:, 1::2], encodes, velocity, maps)
+    assert loss.item() == pytest.approx(3 * 2**2 * maps[:, 0].mean().item())
 
 
 @pytest.mark.parametrize(("name", "accels"), [("default-1x", {1}), ("large", {1, 4})])
@@ -45,24 +45,26 @@ def test_only_the_recipes_accelerations_are_read(dataset, tmp_path, monkeypatch,
     assert seen == accels
 
 
-def test_training_learns_the_common_mode(dataset, tmp_path):
-    keys = QUICK | {"epochs": 3, "batches_per_subject": 12, "border": 2}
-    train(dataset, tmp_path, "default", keys)
-    losses = np.genfromtxt(tmp_path / "history.csv", delimiter=",", names=True, encoding="utf-8")
-    assert losses["training_loss"][-1] < 0.3 * losses["training_loss"][0]
+def test_training_learns_the_common_mode(dataset, tube, tmp_path):
+    small = {"kind": "phase", "cell_width": 32, "message_width": 12, "spacings": [1]}
+    keys = QUICK | {"network": small, "batches_per_subject": 60, "learning_rate": 0.005}
+    result = tube(direction=(1, 1, -1), seed=9)
+    found = infer(result, train(dataset, tmp_path, "default", keys)).velocity[0].mean(axis=0)
+    vessel, common = result.angiogram[0] > 0, result.velocity[0].mean(axis=0)
+    assert np.abs(found - common)[vessel].mean() < 0.4 * np.abs(common)[vessel].mean()
 
 
 def test_a_run_repeats_from_its_own_recipe_and_guards_its_folder(dataset, tmp_path):
     first = train(dataset, tmp_path / "a", "default", QUICK)
     again = train(dataset, tmp_path / "b", tmp_path / "a/recipe.yaml")
-    assert torch.equal(first.network.head.weight, again.network.head.weight)
+    assert torch.equal(first.network.scout.head.weight, again.network.scout.head.weight)
     assert train(dataset, tmp_path / "a", "default", QUICK).identity == first.identity
     with pytest.raises(InputError, match="other results"):
         train(dataset, tmp_path / "a", "default", QUICK | {"seed": 7})
     with pytest.raises(InputError, match="model to start from"):
         train(dataset, tmp_path / "a", "default", {"start_from": tmp_path / "a"}, overwrite=True)
     other = train(dataset, tmp_path / "a", "default", QUICK | {"seed": 7}, overwrite=True)
-    assert not torch.equal(first.network.head.weight, other.network.head.weight)
+    assert not torch.equal(first.network.scout.head.weight, other.network.scout.head.weight)
 
 
 def test_the_command_fine_tunes_on_the_authors_files(dataset, tmp_path, monkeypatch):
@@ -77,7 +79,9 @@ def test_the_command_fine_tunes_on_the_authors_files(dataset, tmp_path, monkeypa
     assert CliRunner().invoke(app, flags.split()).exit_code == 0
     tuned, start = load_model("model-fine-tune"), load_model("default-1x")
     assert tuned.notice == "Trained on simulation and scans. For research only."
-    assert 0 < (tuned.network.head.weight - start.network.head.weight).abs().max() < 1e-4
+    assert (
+        0 < (tuned.network.scout.head.weight - start.network.scout.head.weight).abs().max() < 1e-4
+    )
     split = json.loads((tmp_path / "model-fine-tune/split.json").read_text())
     assert [len(names) for names in split.values()] == [2, 1, 0]
 
@@ -93,7 +97,7 @@ def test_the_papers_network_trains_with_each_weight(dataset, tmp_path, weight):
     [
         ({"learning_rat": 1}, "learning_rat: Extra"),
         ({"block": 30}, "block: .*multiple of 4"),
-        ({"border": 10}, "border must be"),
+        ({"border": 16}, "border must be"),
         ({"fold": 6}, "fold must be from 1 to 5"),
         ({"task": "cooking"}, "task must be one of"),
     ],
