@@ -20,7 +20,7 @@ TILE = 64
 """Small enough to follow the head's outline and stay in cache; large beside the scout's reach."""
 
 CELLS_AT_ONCE = 300_000
-"""The refiner needs about 10 kB for each. A head has fewer, but a phantom can be full of flow."""
+"""The refiner needs about 12 kB for each. A head has fewer, but a phantom can be full of flow."""
 
 
 @reusing_memory()
@@ -28,6 +28,8 @@ def predict_in_stages(encodes: np.ndarray, model: Model, mixed_precision: bool) 
     """Turn (3, z, y, x) complex64 encodes on cubic voxels into velocities in venc; air gets zero.
 
     The pieces overlap by all that each stage can see, so the result does not depend on them.
+    Both stages also see the conjugate image, in which all flow is reversed. The mean of the two
+    answers errs less than either, and favours no direction.
     """
     network = model.network
     assert isinstance(network, PhaseNetwork)
@@ -37,12 +39,14 @@ def predict_in_stages(encodes: np.ndarray, model: Model, mixed_precision: bool) 
 
     def look(tile: Tile) -> FlowCells:
         block = crop(torch.from_numpy(encodes), tile.window).to(model.device)
-        block = demodulation.apply(block, tile.window)[None]
+        block = demodulation.apply(block, tile.window)
+        pair = torch.stack([block, block.conj()])
         with autocast(model.device, mixed_precision):
-            scouting = network.scout(block).cropped(tile.inner)
+            scouting = network.scout(pair).cropped(tile.inner)
         tissue = demodulation.tissue_voxels(tile.core).to(model.device)
-        out[:, *tile.core] = _aliased(scouting.velocity[0]).mul_(tissue)
-        flow = FlowCells.select(block[:, :, *tile.inner], scouting, tissue[::CELL, ::CELL, ::CELL])
+        out[:, *tile.core] = _reconciled(*scouting.velocity).mul_(tissue)
+        scouting.log_odds[:] = scouting.log_odds.mean(0)  # so that the two have the same cells
+        flow = FlowCells.select(pair[:, :, *tile.inner], scouting, tissue[::CELL, ::CELL, ::CELL])
         flow.places[:, 1:] += flow.places.new_tensor([side.start // CELL for side in tile.core])
         return flow
 
@@ -50,8 +54,10 @@ def predict_in_stages(encodes: np.ndarray, model: Model, mixed_precision: bool) 
         flow = FlowCells.join(found)
         for part, own in _parts(flow, flow.presence[:, 0] > 0, network.refiner.reach):
             with autocast(model.device, mixed_precision):
-                refined = _aliased(network.refiner(part)[own])
-            to_cells(out[None])[part.places[own].cpu().unbind(1)] = refined.cpu()
+                refined = network.refiner(part)
+            plain, conjugate = (own & (part.places[:, 0] == side) for side in range(2))
+            index = part.places[plain].cpu().unbind(1)
+            to_cells(out[None])[index] = _reconciled(refined[plain], refined[conjugate]).cpu()
     return np.ascontiguousarray(velocity[:, *map(slice, encodes.shape[1:])])
 
 
@@ -68,6 +74,11 @@ def _parts(flow: FlowCells, own: Tensor, margin: int) -> Iterator[tuple[FlowCell
     for distance in (beyond_middle, -beyond_middle):
         rows = distance < margin
         yield from _parts(flow.take(rows), (own & (distance < 0))[rows], margin)
+
+
+def _reconciled(plain: Tensor, conjugate: Tensor) -> Tensor:
+    """The mean of a velocity and its reverse's reverse, though one of them may have aliased."""
+    return _aliased(plain.sub(_aliased(plain + conjugate), alpha=0.5))
 
 
 def _aliased(velocity: Tensor) -> Tensor:

@@ -11,8 +11,7 @@ import recon
 from accel_study import infer, infer_file, load_model, shipped_path, vessel_mask
 from accel_study.cli import app
 from accel_study.networks.recipe import read_recipe_fields
-from accel_study.three_point import demodulation, prediction, stages
-from accel_study.three_point.demodulation import Demodulation
+from accel_study.three_point import prediction, stages
 from accel_study.three_point.recipe import ThreePointRecipe
 from recon import InputError
 from recon.result import join_frames
@@ -51,12 +50,12 @@ def test_shipped_models_are_small_and_come_with_their_recipe(name):
 @pytest.mark.parametrize("direction", [(0, 0, 1), (2, 1, -2), (1, 2, 3), (-1, -1, 0)])
 def test_poiseuille_flow_that_no_simulator_made(tube, model, direction):
     result = tube((41, 38, 39), direction)
-    assert vessel_rmse(infer(result, model), result) < 0.075
+    assert vessel_rmse(infer(result, model), result) < 0.06
 
 
 def test_voxels_need_not_be_cubes(tube, model):
     result = tube((20, 40, 40), (1, 1, 2), voxel=(2, 1, 1))
-    assert vessel_rmse(infer(result, model), result) < 0.075
+    assert vessel_rmse(infer(result, model), result) < 0.06
 
 
 def test_a_simulated_subject(head, model):
@@ -87,16 +86,27 @@ def test_global_phase_and_scale_change_nothing(tube, model, factor):
     np.testing.assert_allclose(changed[:, head], predict(encodes, model)[:, head], atol=1e-4)
 
 
+def test_reversing_all_phases_reverses_the_flow(tube, model):
+    encodes = tube().three_point_input[0]
+    np.testing.assert_allclose(predict(encodes.conj(), model), -predict(encodes, model), atol=1e-4)
+
+
+def test_a_jet_beyond_venc_aliases_instead_of_averaging_out():
+    plain, conjugate = torch.tensor([[1.08, 0.98, 0.2], [0.88, 0.98, -0.4]])
+    torch.testing.assert_close(
+        stages._reconciled(plain, conjugate).abs(), torch.tensor([0.9, 1, 0.3])
+    )
+
+
 def test_pieces_leave_no_seams(head, model, monkeypatch):
-    monkeypatch.setattr(demodulation, "AIR_LEVEL", -np.inf)
     encodes = head[0].three_point_input[0]
-    block = Demodulation.estimate(encodes).apply(torch.from_numpy(encodes), (slice(0, 64),) * 3)
-    whole = model.network(block[None])[0][0].detach().numpy()
-    monkeypatch.setattr(stages, "TILE", 20)
-    monkeypatch.setattr(stages, "CELLS_AT_ONCE", 1500)
-    with inputs_of(model.network.refiner) as parts:
+    with inputs_of(model.network.scout) as blocks, inputs_of(model.network.refiner) as parts:
+        whole = predict(encodes, model)
+        assert len(blocks) == len(parts) == 1
+        monkeypatch.setattr(stages, "TILE", 20)
+        monkeypatch.setattr(stages, "CELLS_AT_ONCE", 3000)
         pieced = predict(encodes, model)
-    assert len(parts) > 3
+    assert min(len(blocks), len(parts)) > 4
     assert np.abs((pieced - whole + 1) % 2 - 1).max() < 1e-4
 
 
@@ -104,10 +114,10 @@ def test_air_is_skipped_and_only_flow_is_refined(tube, model):
     result = tube((40, 40, 200))
     with inputs_of(model.network.scout) as blocks, inputs_of(model.network.refiner) as parts:
         velocity = predict(result.three_point_input[0], model)
-    assert sum(block.numel() for block in blocks) < 0.4 * velocity.size
+    assert sum(block[0].numel() for block in blocks) < 0.4 * velocity.size
     assert not velocity[..., :70].any()
     vessel_cells = np.count_nonzero(result.angiogram) / 8
-    assert vessel_cells < sum(len(part.places) for part in parts) < 4 * vessel_cells
+    assert vessel_cells < sum(len(part.places) for part in parts) / 2 < 4 * vessel_cells
 
 
 def test_streaks_do_not_pass_for_tissue(tube, model):
