@@ -1,5 +1,5 @@
 # The cohort: simulated subjects, which need no download. They are no evidence about patients.
-# The shipped 3-point models were trained on the first two entries. See docs/study.md.
+# No shipped model learnt from its test subjects. See docs/study.md.
 version: 1
 
 simulation:

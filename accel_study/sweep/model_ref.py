@@ -35,7 +35,8 @@ class ModelRef:
         if isinstance(model, Model):
             return cls(model, loader, model.identity, model.name, model.notice)
         loaded = loader(model, "cpu")
-        source = str(Path(model).absolute() if Path(model).exists() else model)
+        # A shipped model keeps its name, even beside a user's folder that has the same.
+        source = str(Path(model).absolute() if loaded.path.is_relative_to(model) else model)
         return cls(source, loader, loaded.identity, loaded.name, loaded.notice)
 
     def load(self, device: str) -> Model:
@@ -43,7 +44,7 @@ class ModelRef:
 
     def subjects(self, split: str) -> list[str]:
         """The names in one split of its training, if it is in the folder that `train` wrote."""
-        if isinstance(self.source, Model):
+        if isinstance(self.source, Model) or not Path(self.source).is_absolute():
             return []
         source = Path(self.source)
         path = (source.parent if source.is_file() else source) / SPLIT_FILE

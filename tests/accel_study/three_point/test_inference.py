@@ -50,7 +50,7 @@ def test_shipped_models_are_small_and_come_with_their_recipe(name):
 @pytest.mark.parametrize("direction", [(0, 0, 1), (2, 1, -2), (1, 2, 3), (-1, -1, 0)])
 def test_poiseuille_flow_that_no_simulator_made(tube, model, direction):
     result = tube((41, 38, 39), direction)
-    assert vessel_rmse(infer(result, model), result) < 0.06
+    assert vessel_rmse(infer(result, model), result) < 0.045
 
 
 def test_voxels_need_not_be_cubes(tube, model):
