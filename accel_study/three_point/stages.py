@@ -54,7 +54,7 @@ def predict_in_stages(encodes: np.ndarray, model: Model, mixed_precision: bool) 
         flow = FlowCells.join(found)
         for part, own in _parts(flow, flow.presence[:, 0] > 0, network.refiner.reach):
             with autocast(model.device, mixed_precision):
-                refined = network.refiner(part)
+                refined = network.refiner(_padded(part))[: len(own)]
             plain, conjugate = (own & (part.places[:, 0] == side) for side in range(2))
             index = part.places[plain].cpu().unbind(1)
             to_cells(out[None])[index] = _reconciled(refined[plain], refined[conjugate]).cpu()
@@ -74,6 +74,15 @@ def _parts(flow: FlowCells, own: Tensor, margin: int) -> Iterator[tuple[FlowCell
     for distance in (beyond_middle, -beyond_middle):
         rows = distance < margin
         yield from _parts(flow.take(rows), (own & (distance < 0))[rows], margin)
+
+
+def _padded(flow: FlowCells) -> FlowCells:
+    """Append absent cells up to a round count: a CPU keeps compiled code for each that it meets."""
+    count = len(flow.places)
+    step = max(256, 2 ** (count.bit_length() - 4))
+    spare = flow.take(flow.places.new_zeros(-count % step))
+    spare.places[:, 0], spare.presence[:] = 2, 0  # in an image of their own
+    return FlowCells.join([flow, spare])
 
 
 def _reconciled(plain: Tensor, conjugate: Tensor) -> Tensor:
