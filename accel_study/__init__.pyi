@@ -1,16 +1,14 @@
 from .cohort.cohort import Cohort as Cohort
-from .cohort.dataset import make_dataset as make_dataset
 from .cohort.manifest import load_manifest as load_manifest
-from .cohort.simulation import simulate as simulate
-from .cohort.simulation import simulated_cohort as simulated_cohort
 from .cohort.subject import Subject as Subject
-from .cohort.workers import Workers as Workers
 from .flow.compare import flow_agreement as flow_agreement
 from .flow.compare import pair_flows as pair_flows
 from .flow.measure import measure_flow as measure_flow
 from .flow.run import FlowJob as FlowJob
 from .flow.run import run_flow as run_flow
 from .flow.streamlines import trace_streamlines as trace_streamlines
+from .jobs.workers import Workers as Workers
+from .networks.training import train as train
 from .report.run import write_report as write_report
 from .segmentation.masks import segment as segment
 from .shipped import shipped_path as shipped_path
@@ -21,4 +19,6 @@ from .sweep.run import sweep_scan as sweep_scan
 from .three_point.files import infer_file as infer_file
 from .three_point.inference import infer as infer
 from .three_point.loading import load_model as load_model
-from .training import train as train
+from .workflows.dataset import make_dataset as make_dataset
+from .workflows.simulation import simulate as simulate
+from .workflows.simulation import simulated_cohort as simulated_cohort

@@ -12,7 +12,7 @@ from accel_study.commands.segment import segment
 from accel_study.commands.simulate import simulate
 from accel_study.commands.sweep import sweep
 from accel_study.commands.train import train
-from recon.console import run
+from recon.plumbing.console import run
 from recon.version import __version__
 
 app = typer.Typer(

@@ -20,10 +20,10 @@ import typer
 from peers import PEERS, map_positions
 from scipy.ndimage import map_coordinates
 
-from recon.arrays import to_host
 from recon.device import array_module
 from recon.geometry import Shape
 from recon.nufft import Nufft
+from recon.plumbing.arrays import to_host
 
 OURS = "radial-flow"
 TOLERANCE = 2e-3

@@ -5,10 +5,10 @@ import math
 import numba
 import numpy as np
 
-from recon.arrays import Array, namespace
 from recon.geometry import Shape
 from recon.nufft.grid import GridAxis
-from recon.threads import thread_count
+from recon.plumbing.arrays import Array, namespace
+from recon.plumbing.threads import thread_count
 
 
 def map_positions(shape: Shape, maps: Array) -> tuple[np.ndarray, ...]:

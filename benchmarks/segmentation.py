@@ -12,7 +12,7 @@ import typer
 from scipy import ndimage
 
 import recon
-from accel_study.segmentation import centreline_dice, dice, load_model, segment
+from accel_study.segmentation import centreline_dice, dice, load_segmenter, segment
 from recon.formats.nifti import write_nifti
 from recon.simulation import TEST_SEEDS, Protocol, simulate_subject
 
@@ -52,7 +52,7 @@ def subjects(
     model: str = "default", count: int = 16, matrix: int = 128, voxel_mm: float = 0.69
 ) -> None:
     """Accuracy on held-out simulated subjects."""
-    loaded, rows = load_model(model), []
+    loaded, rows = load_segmenter(model), []
     for seed in TEST_SEEDS[:count]:
         subject = simulate_subject(seed, Protocol(matrix, voxel_mm))
         stenosis = any(lesion.startswith("stenosis") for lesion in subject.truth.lesions)
@@ -85,7 +85,7 @@ def phantoms(shape: Shape) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
 @app.command()
 def shapes(model: str = "default") -> None:
     """Accuracy on clean, bright vessels and on shapes that neither simulator nor training has."""
-    loaded = load_model(model)
+    loaded = load_segmenter(model)
     table = pd.DataFrame(
         {"shape": name, "filling": filling} | scores(angiogram, truth, loaded)
         for name, shape in SHAPES.items()

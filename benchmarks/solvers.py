@@ -10,11 +10,11 @@ from nufft import best_setting
 from peers import Ducc
 
 from recon import Nufft, Settings, reconstruct
-from recon.gridding import Selection
 from recon.imaging import Imaging
+from recon.methods.llr import locally_low_rank
+from recon.methods.sense import sense
+from recon.sampling.selection import Selection
 from recon.simulation import TEST_SEEDS, Protocol, Subject, simulate_subject
-from recon.solvers.llr import locally_low_rank
-from recon.solvers.sense import sense
 
 FRAMES = 8
 app = typer.Typer(add_completion=False)

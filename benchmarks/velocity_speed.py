@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from recon.geometry import Geometry
-from recon.quality import flow_quality
+from recon.quality.figures import flow_quality
 from recon.sampling.density import density_weights
 from recon.sampling.subsample import kept_spokes
 from recon.scan import ScanParameters, Spokes

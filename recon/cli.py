@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from recon.console import run, say
-from recon.errors import InputError
-from recon.settings import Device, MapMethod, Method, Settings
+from recon.plumbing.console import run, say
+from recon.plumbing.errors import InputError
+from recon.settings import METHODS, Device, MapMethod, Settings
 from recon.version import __version__
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def recon_radial(
     seed: Annotated[int, _method("Picks the kept spokes.")] = 0,
     frames: Annotated[int, _method("Cardiac frames.")] = 1,
     view_sharing: Annotated[int, _method("Frames on each side that share outer k-space.")] = 0,
-    method: Annotated[Method, _method("llr needs --frames.")] = "gridding",
+    method: Annotated[str, _method(f"{', '.join(METHODS)}. llr needs --frames.")] = "gridding",
     maps: Annotated[MapMethod, _method("How coil maps are estimated.")] = "lowres",
     iterations: Annotated[int | None, _method("Per round of sense or llr.")] = None,
     regularisation: Annotated[float | None, _method("Of sense or llr.")] = None,
@@ -88,7 +88,7 @@ def recon_radial(
         device=device,
     )
     from recon import formats, set_threads
-    from recon.formats.parameters import parse_overrides
+    from recon.formats.parameters.overrides import parse_overrides
 
     flags = parse_overrides({"venc_cm_s": venc, "fov_mm": fov, "matrix": matrix}, "command line")
     if threads is not None:
@@ -127,10 +127,10 @@ def _write_all(
 ) -> list[Path]:
     """Write the result, its preview and its exports, after refusing what can be foreseen."""
     from recon import open_result, reconstruct_to_file
-    from recon.formats.exports import export, export_paths, parse_kinds
-    from recon.outputs import claim_file
-    from recon.preview import is_preview, write_preview
-    from recon.summary import headline, summary
+    from recon.formats.exports.kinds import export, export_paths, parse_kinds
+    from recon.plumbing.outputs import claim_file
+    from recon.quality.preview import is_preview, write_preview
+    from recon.quality.summary import headline, summary
     from recon.velocity.encoding import gives_velocity
 
     if output.suffix.lower() not in (".h5", ".hdf5"):

@@ -7,10 +7,10 @@ from types import ModuleType
 import numpy as np
 import psutil
 
-from recon.arrays import to_host
-from recon.errors import InputError
 from recon.nufft import Nufft
 from recon.nufft.exact import exact_adjoint, exact_forward
+from recon.plumbing.arrays import to_host
+from recon.plumbing.errors import InputError
 from recon.scan import RawScan
 from recon.settings import Device
 

@@ -5,7 +5,7 @@ read -> subsample -> calibrate coils -> grid -+-> encodes 1 to 3, uncorrected: t
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,23 +13,20 @@ from typing import Any
 
 import numpy as np
 
-from recon.arrays import Array, to_host
 from recon.device import array_module, on_device, require_memory
-from recon.errors import naming
 from recon.formats import read_scan
 from recon.formats.result_file import has_attributes, write_result
 from recon.imaging import Imaging
+from recon.methods.method import method_of, resolved_settings
 from recon.nufft import Nufft
-from recon.outputs import claim_file, require_disk
-from recon.quality import flow_quality
+from recon.plumbing.errors import naming
+from recon.plumbing.outputs import claim_file, require_disk
+from recon.plumbing.threads import serial_blas
+from recon.products import Decoding, decode
 from recon.result import Result, join_frames
-from recon.sampling.gating import cardiac_cycle_s
 from recon.scan import RawScan, ScanParameters
-from recon.settings import Settings, method_settings
-from recon.threads import serial_blas
-from recon.velocity.background import Background, fit_background
+from recon.settings import Settings
 from recon.velocity.encoding import gives_velocity, three_point_encodes
-from recon.velocity.measure import measure_velocity
 from recon.velocity.unwrap import unwrap_velocity
 
 DEFAULTS = Settings()
@@ -73,7 +70,7 @@ def reconstruct_to_file(
 
 def provenance(scan: RawScan, settings: Settings) -> dict[str, Any]:
     """The attributes that determine a result."""
-    return method_settings(settings) | {"accel": float(settings.accel), "source": scan.identity}
+    return resolved_settings(settings) | {"accel": float(settings.accel), "source": scan.identity}
 
 
 def _read(scan: Source) -> RawScan:
@@ -104,77 +101,33 @@ def _in_memory(scan: RawScan, settings: Settings, work_space: Nufft) -> Result:
 
 def _unwrap(result: Result, parameters: ScanParameters, settings: Settings) -> None:
     """Unwrapping works across time, so it amends the finished frames in place."""
-    if settings.unwrap and result.velocity is not None:
+    if settings.unwrap and settings.frames > 1 and result.velocity is not None:
         unwrap_velocity(result.velocity, result.magnitude, result.angiogram, parameters)
 
 
 def _frames(scan: RawScan, settings: Settings, work_space: Nufft) -> Iterator[Result]:
     """Yield one-frame results. The last one's attributes describe them all."""
+    method, is_cine = method_of(settings), settings.frames > 1
     with naming(scan.name), serial_blas():
-        imaging = Imaging.prepare(scan, settings, work_space)
-        average = imaging.average()
-        background = None
-        attributes = provenance(scan, settings) | _describe(imaging)
-        if gives_velocity(scan.parameters.first_moments):
-            background = fit_background(average, scan.parameters)
-            attributes["quality_background_fitted"] = background.is_fitted
-        frames = imaging.frames(average)
+        voxels = " × ".join(map(str, work_space.shape))
+        size = 8 * method.volumes_held(len(scan.spokes), settings) * math.prod(work_space.shape)
+        require_memory(size, f"method {method.name} on {voxels} voxels", work_space.xp)
+        imaging = Imaging.prepare(scan, settings, work_space, method.reweigh)
+        average = method.images(imaging, imaging.selections)
+        decoding = Decoding.learn(average, scan.parameters, settings)
+        made = {**provenance(scan, settings), **imaging.attributes, **decoding.attributes}
+        made = {name: value for name, value in made.items() if value is not None}
+        frames = method.frames(imaging, average) if is_cine else iter([average])
         del average  # only what the frames need stays in memory
-        qualities: list[dict[str, float]] = []
+        qualities = []
         for _ in range(settings.frames):
-            yield _products(next(frames), scan.parameters, background, attributes, qualities)
+            frame = decode(next(frames), decoding, settings.unwrap and not is_cine)
+            qualities.append(frame.attributes)
+            yield replace(frame, attributes=made | _over_frames(qualities))
+            del frame
 
 
-def _describe(imaging: Imaging) -> dict[str, Any]:
-    parameters, gating, leader = imaging.scan.parameters, imaging.gating, imaging.trusted[0]
-    used = imaging.selections[leader]
-    cycle_s = (
-        gating.cycle_s if gating else cardiac_cycle_s(imaging.scan.spokes[leader], used.spokes)
-    )
-    return {
-        "device": "cpu" if used.work_space.xp is np else "cuda",
-        "spokes": len(used.spokes),
-        "coils": imaging.scan.coil_count,
-        "first_moments": parameters.first_moments,
-        "maxwell_rad_m2": parameters.maxwell_rad_m2,
-        "fov_origin": parameters.origins.get("fov_mm"),
-        "gradient_delays_samples": imaging.delays,
-        "cardiac_cycle_s": cycle_s,
-        "quality_dead_coils": imaging.coils.dead_coils,
-        "quality_rejected_beats": gating.rejected_beats if gating else None,
-    }
-
-
-def _products(
-    images: Array,
-    parameters: ScanParameters,
-    background: Background | None,
-    attributes: dict[str, Any],
-    qualities: list[dict[str, float]],
-) -> Result:
-    """One frame's result from its (encode, z, y, x) images. Its quality joins `qualities`."""
-    if background is None:
-        volumes = {"magnitude": sum(abs(image) for image in images) / len(images)}
-    else:
-        flow = measure_velocity(images, parameters, background)
-        volumes = flow._asdict()
-        qualities.append(flow_quality(flow, parameters, background.tissue))
-    if len(images) == 1:
-        volumes["image"] = images[0]
-    if encodes := three_point_encodes(parameters.first_moments):
-        in_a_row = encodes == tuple(range(encodes[0], encodes[0] + 3))  # a view saves a copy
-        volumes["three_point_input"] = images[encodes[0] :][:3] if in_a_row else images[[*encodes]]
-    framed: dict[str, Any] = {name: to_host(volume)[None] for name, volume in volumes.items()}
-    known = {name: value for name, value in attributes.items() if value is not None}
-    return Result(
-        parameters.geometry,
-        **framed,
-        venc_cm_s=parameters.venc_cm_s,
-        attributes=known | _over_frames(qualities),
-    )
-
-
-def _over_frames(qualities: list[dict[str, float]]) -> dict[str, float]:
+def _over_frames(qualities: list[Mapping[str, float]]) -> dict[str, float]:
     """The mean of each figure, but the worst frame's aliasing."""
     names = {name for quality in qualities for name in quality}
     figures = {name: [quality[name] for quality in qualities if name in quality] for name in names}

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from recon.arrays import Array
 from recon.geometry import Geometry
+from recon.plumbing.arrays import Array
 
 VOLUMES = ("magnitude", "velocity", "angiogram", "three_point_input", "image")
 
@@ -40,6 +40,17 @@ class Result:
     @property
     def frame_count(self) -> int:
         return len(self.magnitude)
+
+    @property
+    def time_average(self) -> "Result":
+        """One frame that stands for the whole cycle."""
+        if self.frame_count == 1:
+            return self
+        means: dict[str, Any] = {
+            name: np.asarray(sum(volume))[None] / len(volume)
+            for name, volume in self.volumes.items()
+        }
+        return replace(self, **means)
 
     @property
     def volumes(self) -> dict[str, Array]:

@@ -1,13 +1,16 @@
 """A raw scan, as every reader and the simulator hand it to the reconstruction."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from recon.geometry import Geometry
+
+ASSUMED = "assumed"
+"""The origin of a FOV that nobody gave: voxels then count as 1 mm, and lengths mean nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +23,28 @@ class Spokes:
         density: (spoke, sample) float32 weights on any scale, if the file has them.
         ecg_s: (spoke,) time since the last cardiac trigger.
         time_s: (spoke,) time since the start of the scan.
+        kept: sorted indices of the spokes that may be used; None for all. Nothing may be learnt
+            from the others.
     """
 
     k: np.ndarray
     density: np.ndarray | None = None
     ecg_s: np.ndarray | None = None
     time_s: np.ndarray | None = None
+    kept: np.ndarray | None = None
+
+    @property
+    def used(self) -> np.ndarray:
+        """(spoke,) sorted indices of the kept spokes."""
+        return np.arange(len(self.k)) if self.kept is None else self.kept
+
+
+def trajectory_groups(encodes: Sequence[Spokes]) -> list[int]:
+    """For each encode, the first one that shares its trajectory and weights."""
+    return [
+        next(n for n, one in enumerate(encodes) if one.k is own.k and one.density is own.density)
+        for own in encodes
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +81,7 @@ class RawScan:
         parameters: see `ScanParameters`.
         noise: (coil, sample) complex64 noise at the imaging bandwidth, if it was recorded.
         files: those it is read from, which no output may replace.
+        corrections: what each correction found and did. These become attributes of the result.
     """
 
     name: str
@@ -72,6 +92,7 @@ class RawScan:
     parameters: ScanParameters
     noise: np.ndarray | None = None
     files: tuple[Path, ...] = ()
+    corrections: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def sample_bytes(self) -> int:

@@ -1,12 +1,18 @@
 """The choices that shape a reconstruction."""
 
 import math
-from dataclasses import asdict, dataclass
-from typing import Literal, TypeAlias, get_args
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, get_args
 
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
-Method: TypeAlias = Literal["gridding", "sense", "llr"]
+METHODS = {
+    "gridding": "recon.methods.gridding:Gridding",
+    "sense": "recon.methods.sense:Sense",
+    "llr": "recon.methods.llr:LocallyLowRank",
+}
+"""The methods that have a name. Each is imported when it is used, to keep `--help` quick."""
+
 MapMethod: TypeAlias = Literal["lowres", "espirit"]
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 
@@ -22,7 +28,7 @@ class Settings:
         seed: picks the kept spokes. For one seed they are nested across accelerations.
         frames: cardiac frames; 1 averages over the cycle.
         view_sharing: frames on each side whose outer k-space each frame borrows.
-        method: gridding, regularised CG-SENSE, or locally low rank across frames.
+        method: a name in `METHODS`, or an instance of your own `recon.Method`.
         maps: how coil maps are estimated.
         iterations: of `sense` or `llr`; None takes the method's default.
         regularisation: of `sense` or `llr`; None takes the method's default.
@@ -36,7 +42,7 @@ class Settings:
     seed: int = 0
     frames: int = 1
     view_sharing: int = 0
-    method: Method = "gridding"
+    method: Any = "gridding"
     maps: MapMethod = "lowres"
     iterations: int | None = None
     regularisation: float | None = None
@@ -52,16 +58,13 @@ class Settings:
             value = getattr(self, name)
             if value is not None and not limit <= value < math.inf:
                 raise InputError(f"{name} must be a number of at least {limit}, not {value}")
-        for name, kind in {"method": Method, "maps": MapMethod, "device": Device}.items():
-            if getattr(self, name) not in get_args(kind):
-                choices = ", ".join(get_args(kind))
-                raise InputError(f"{name} must be one of {choices}, not {getattr(self, name)!r}")
+        choices = {"maps": get_args(MapMethod), "device": get_args(Device)}
+        if isinstance(self.method, str):
+            choices["method"] = tuple(METHODS)
+        for name, allowed in choices.items():
+            if (value := getattr(self, name)) not in allowed:
+                raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
         if self.frames > MAX_FRAMES:
             raise InputError(f"frames must be at most {MAX_FRAMES}, not {self.frames}")
         if self.method == "llr" and self.frames == 1:
             raise InputError("method llr works across cardiac frames: give frames of 2 or more")
-
-
-def method_settings(settings: Settings) -> dict[str, object]:
-    """Return the settings that shape a result. The device does not, so a run may change it."""
-    return {name: value for name, value in asdict(settings).items() if name != "device"}

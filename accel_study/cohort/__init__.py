@@ -1,1 +1,1 @@
-"""Who is in a study, and how work on all of them is resumed and shared out."""
+"""Who is in a study: subjects, their splits, and the manifest that lists them."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 from recon.settings import Settings
 
 MAX_ACCELERATIONS = 100

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from accel_study.cohort.resume import digest
 from accel_study.cohort.subject import Split, Subject
-from recon.errors import InputError
-from recon.outputs import claim_folder
+from recon.plumbing.errors import InputError
+from recon.plumbing.identity import digest
+from recon.plumbing.outputs import claim_folder
 
 MAX_SUBJECTS = 10_000
 

@@ -22,10 +22,10 @@ from pydantic import (
 from accel_study.cohort.cohort import MAX_SUBJECTS, Cohort
 from accel_study.cohort.subject import Place, Split, Subject, seed_name
 from accel_study.shipped import shipped_path
-from recon.console import say
-from recon.errors import InputError
-from recon.formats.parameters import ScanOverrides, Vector
-from recon.formats.yaml_file import load_yaml, validated
+from recon.formats.parameters.overrides import ScanOverrides, Vector
+from recon.plumbing.console import say
+from recon.plumbing.errors import InputError
+from recon.plumbing.yaml_file import load_yaml, validated
 from recon.simulation.protocol import Protocol
 
 MANIFEST_VERSION = 1

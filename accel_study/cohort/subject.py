@@ -9,11 +9,12 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from accel_study.cohort.resume import digest, file_digest, sampled_digest
-from recon.errors import InputError
+from accel_study.masks import read_mask
 from recon.formats import read_scan, scan_files, scan_identity
-from recon.formats.parameters import ScanOverrides
+from recon.formats.parameters.overrides import ScanOverrides
 from recon.geometry import Geometry
+from recon.plumbing.errors import InputError
+from recon.plumbing.identity import digest, file_fingerprint, file_identity
 from recon.scan import RawScan
 from recon.simulation.protocol import Protocol
 from recon.simulation.truth import Truth, read_truth
@@ -79,7 +80,7 @@ class Subject:
         """Return a digest that changes with anything that `load` gives."""
         if not isinstance(self.source, Path):
             return digest(self.source, asdict(self.protocol))
-        truth = self.truth and file_digest(self.truth)
+        truth = self.truth and file_identity(self.truth)
         return digest(scan_identity(self.source), self.overrides.model_dump(mode="json"), truth)
 
     def load(self) -> tuple[RawScan, Truth | None]:
@@ -96,14 +97,12 @@ class Subject:
         return simulated.scan, simulated.truth
 
     def mask_identity(self) -> str | None:
-        return file_digest(self.mask) if self.mask else None
+        return file_identity(self.mask) if self.mask else None
 
     def read_mask(self, geometry: Geometry) -> np.ndarray | None:
         """Return the user's mask as (z, y, x) bool on `geometry`, if there is one."""
         if self.mask is None:
             return None
-        from accel_study.flow.masks import read_mask
-
         return read_mask(self.mask, geometry)
 
     def marks(self) -> list[tuple[str, object]]:
@@ -114,7 +113,7 @@ class Subject:
         marks: list[tuple[str, object]] = [("person", person) for person in people]
         try:
             data = [path for path in scan_files(self.source) if not path.match("*.y*ml")]
-            return [*marks, ("scan", frozenset(map(sampled_digest, data)))]
+            return [*marks, ("scan", frozenset(map(file_fingerprint, data)))]
         except InputError:  # reported when its turn comes, so that the others still run
             return [*marks, ("scan", self.source)]
 

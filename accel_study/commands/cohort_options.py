@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from recon.errors import InputError
-from recon.settings import Device, Method
+from recon.plumbing.errors import InputError
+from recon.settings import METHODS, Device
 
 if TYPE_CHECKING:
-    from accel_study.cohort.workers import Workers
+    from accel_study.jobs.workers import Workers
 
 _WHERE = "Where the work runs"
 
@@ -32,7 +32,9 @@ CorrectDelays = Annotated[
 ModelName = Annotated[
     str, typer.Option(help="The 3-point model: a shipped name, a file, or a folder from train.")
 ]
-MethodName = Annotated[Method, typer.Option(help="A reconstruction to compare beside gridding.")]
+MethodName = Annotated[
+    str, typer.Option(help=f"A reconstruction to compare beside gridding: {', '.join(METHODS)}.")
+]
 Fraction = Annotated[
     float, typer.Option(help="The vessel mask takes this brightest share of the angiogram.")
 ]
@@ -50,7 +52,7 @@ Scheduler = Annotated[
 
 
 def choose_workers(processes: int | None, gpus: str, scheduler: str | None) -> "Workers":
-    from accel_study.cohort.workers import Workers
+    from accel_study.jobs.workers import Workers
 
     numbers = gpus.replace(",", " ").split()
     if not all(number.isdecimal() for number in numbers):

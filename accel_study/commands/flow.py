@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from recon.console import say
-from recon.errors import InputError
+from recon.plumbing.console import say
+from recon.plumbing.errors import InputError
 from recon.settings import Device
 
 if TYPE_CHECKING:

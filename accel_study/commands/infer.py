@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from recon.console import say
+from recon.plumbing.console import say
 
 
 def infer(

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from accel_study.commands import cohort_options as options
-from recon.console import say
+from recon.plumbing.console import say
 from recon.settings import Settings
 
 
@@ -27,7 +27,7 @@ def make_dataset(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Make a training set from raw k-space. A rerun does only what is missing or has changed."""
-    from accel_study.cohort import dataset
+    from accel_study.workflows import dataset
 
     outcome = dataset.make_dataset(
         manifest,

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from accel_study.commands import cohort_options as options
-from recon.console import say
+from recon.plumbing.console import say
 from recon.settings import Settings
 
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from accel_study.commands import cohort_options as options
-from recon.console import say
-from recon.errors import InputError
+from recon.plumbing.console import say
+from recon.plumbing.errors import InputError
 
 DEFAULT_SEEDS = "3000-3002"
 
@@ -32,8 +32,8 @@ def simulate(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Save simulated subjects as raw scans, with their true velocities and vessel masks."""
-    from accel_study.cohort import simulation
     from accel_study.cohort.manifest import MANIFEST_NAME, parse_seeds
+    from accel_study.workflows import simulation
     from recon.simulation.protocol import Protocol
 
     flags = {"matrix": matrix, "voxel_size_mm": voxel_size, "venc_cm_s": venc}

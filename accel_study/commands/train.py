@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from recon.console import say
-from recon.errors import InputError
+from recon.plumbing.console import say
+from recon.plumbing.errors import InputError
 
 
 def train(
@@ -39,7 +39,7 @@ def train(
     ] = False,
 ) -> None:
     """Train or fine-tune a network. The same command again resumes an interrupted run."""
-    from accel_study import training
+    from accel_study.networks import training
 
     flags = {"start_from": start_from, "fold": fold, "seed": seed}
     flags |= {"epochs": epochs, "cpu_minutes": cpu_minutes}  # type: ignore[dict-item]

@@ -1,14 +1,13 @@
 """Writing figures and tables, atomically."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from accel_study.cohort.resume import Product, remove_products
 from accel_study.figures.style import journal_style
-from recon.outputs import atomic
+from recon.plumbing.outputs import atomic
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -32,23 +31,6 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     inert = table.assign(**text).rename(columns=_inert)
     with atomic(path) as partial:
         inert.to_csv(partial, index=False, float_format="%.6g", lineterminator="\n")
-
-
-def write_results(
-    folder: Path, figures: Mapping[str, Figure], tables: Mapping[str, pd.DataFrame]
-) -> None:
-    """Save figures and tables under their stems, in place of all that the last call saved there.
-
-    So no earlier file is left among newer ones, even after a kill.
-    """
-    names = [f"{stem}.{kind}" for stem in figures for kind in ("png", "pdf")]
-    names += [f"{stem}.csv" for stem in tables]
-    remove_products(folder, keep=())
-    with Product(tuple(folder / name for name in names), key="").writing():
-        for stem, figure in figures.items():
-            save_figure(figure, folder / stem)
-        for stem, table in tables.items():
-            write_csv(table, folder / f"{stem}.csv")
 
 
 def _inert(cell: object) -> object:

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from accel_study.flow.masks import as_mask
 from accel_study.flow.voxels import Voxels
-from recon.errors import InputError
+from accel_study.masks import as_mask
+from recon.plumbing.errors import InputError
 from recon.result import Result
 
 MAX_MASK_VOXELS = 2_000_000

@@ -14,7 +14,7 @@ from accel_study.flow.contacts import leaves_flow
 from accel_study.flow.skeleton import Skeleton, chains, find_skeleton, spread
 from accel_study.flow.tree import PLANE_SPACING_MM, Centreline, VesselTree
 from accel_study.flow.voxels import Voxels
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 MIN_PLANES = 2
 OVERLAP = 0.75

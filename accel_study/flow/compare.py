@@ -7,7 +7,7 @@ import pandas as pd
 from accel_study.flow.measure import Flow
 from accel_study.flow.names import GROUPS
 from accel_study.statistics import agreement_table
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 MEASURES = {
     "net_flow_ml_s": "Net flow (mL/s)",

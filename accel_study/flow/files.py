@@ -11,7 +11,7 @@ from accel_study.flow.compare import flow_agreement, pair_flows
 from accel_study.flow.measure import Flow
 from accel_study.flow.pictures import branch_figure, streamline_figure, waveform_figure
 from accel_study.flow.streamlines import trace_streamlines
-from recon.formats.vtk import write_polylines
+from recon.formats.exports.vtk import write_polylines
 
 
 def write_flow(flow: Flow, folder: Path, *, is_simulated: bool = False) -> None:

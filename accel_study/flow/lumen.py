@@ -18,7 +18,7 @@ MAX_SHARE_OF_PEAK = 0.95
 
 
 @dataclass(frozen=True, eq=False)
-class Lumen:
+class BranchVoxels:
     """The vessel that each voxel of a `Blood` belongs to.
 
     Attributes:
@@ -31,7 +31,7 @@ class Lumen:
     inside: np.ndarray
 
 
-def find_lumen(blood: Blood, tree: VesselTree) -> Lumen:
+def find_lumen(blood: Blood, tree: VesselTree) -> BranchVoxels:
     """Share the mask out among the centrelines, and widen it to where their flow ends.
 
     Each pass adds a layer of wall voxels wherever the lumen's edge still flows, and those that
@@ -59,7 +59,7 @@ def find_lumen(blood: Blood, tree: VesselTree) -> Lumen:
         least = np.maximum(MIN_SHARE_OF_INNER * strength[inner], MIN_SHARE_OF_PEAK * peak[wall])
         if layer < MARGIN_VOXELS:
             inside[wall] = (owner[wall] >= 0) & (least < along) & (along < strength[inner])
-    return Lumen(owner, in_mask)
+    return BranchVoxels(owner, in_mask)
 
 
 def _share_out(blood: Blood, tree: VesselTree) -> np.ndarray:

@@ -12,7 +12,7 @@ from accel_study.flow.centrelines import trace_vessels
 from accel_study.flow.names import Names, name_branches
 from accel_study.flow.planes import Cuts, cut_planes
 from accel_study.flow.tree import VesselTree
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 from recon.result import Result
 
 MIN_VELOCITY_VENC = 0.005

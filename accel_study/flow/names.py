@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from accel_study.flow.tree import VesselTree
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 Names: TypeAlias = Mapping[str, ArrayLike]
 """For each name: a branch number, a world point (x, y, z) in mm, or (n, 3) points along it."""

@@ -10,21 +10,20 @@ from typing import Any
 import numpy as np
 
 import recon
-from accel_study.cohort.resume import digest, file_digest, sampled_digest
 from accel_study.cohort.subject import Subject
 from accel_study.flow.blood import require_measurable
 from accel_study.flow.files import write_comparison, write_flow
-from accel_study.flow.masks import read_mask, reorient
 from accel_study.flow.measure import Flow, measure_flow
 from accel_study.flow.names import Names
+from accel_study.masks import read_mask, reorient
 from accel_study.segmentation.files import holds_mask, load_method, mean_angiogram
 from accel_study.segmentation.masks import segment
 from recon import simulation
-from recon.errors import InputError
-from recon.formats.contents import blaming
 from recon.formats.nifti import write_nifti
 from recon.formats.result_file import open_result
-from recon.outputs import claim_file, claim_folder
+from recon.plumbing.errors import InputError, reading_file
+from recon.plumbing.identity import digest, file_identity
+from recon.plumbing.outputs import claim_file, claim_folder
 from recon.result import Result
 
 FORMAT_VERSION = 1
@@ -78,7 +77,7 @@ def run_flow(job: FlowJob, output: Path, *, device: str = "auto", overwrite: boo
             claim_folder(output, record, overwrite=False)  # writes nothing, but may refuse early
         names = {**_subject_names(job.subject), **job.names}
         source = job.result or (job.subject and job.subject.name)
-        with blaming(source):
+        with reading_file(source):
             mask = _automatic_mask(result, method) if mask is None else mask
             flow = measure_flow(result, mask, names)
         other = _measure_other(job, result, mask, flow)
@@ -129,12 +128,12 @@ def _measure_other(job: FlowJob, result: Result, mask: np.ndarray, flow: Flow) -
     if job.compare_mask:
         mask = read_mask(job.compare_mask, result.geometry)
     if job.compare:
-        with open_result(job.compare) as other, blaming(job.compare):
+        with open_result(job.compare) as other, reading_file(job.compare):
             return measure_flow(
                 other, reorient(mask, result.geometry, other.geometry), tree=flow.tree
             )
     if job.compare_mask:
-        with blaming(job.compare_mask):
+        with reading_file(job.compare_mask):
             return measure_flow(result, mask, tree=flow.tree)
     return None
 
@@ -144,12 +143,12 @@ def _record(job: FlowJob, result: Result, mask: Path | None, method: str | None)
     return {
         "format_version": FORMAT_VERSION,
         "radial_flow_version": recon.__version__,
-        "result": sampled_digest(Path(job.result)) if job.result else result.attributes["source"],
+        "result": file_identity(Path(job.result)) if job.result else result.attributes["source"],
         "velocity_model": result.attributes.get("model_notice"),
         "subject": job.subject and digest(job.subject.name),
-        "mask": file_digest(Path(mask)) if mask else method,
+        "mask": file_identity(Path(mask)) if mask else method,
         "names": {**(job.subject.vessels if job.subject else {}), **job.names},
-        "compare": job.compare and sampled_digest(Path(job.compare)),
-        "compare_mask": job.compare_mask and file_digest(Path(job.compare_mask)),
+        "compare": job.compare and file_identity(Path(job.compare)),
+        "compare_mask": job.compare_mask and file_identity(Path(job.compare_mask)),
         "heart_rate_bpm": job.heart_rate_bpm,
     }

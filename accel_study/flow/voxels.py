@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from recon.arrays import Array
 from recon.geometry import Geometry
+from recon.plumbing.arrays import Array
 
 FACES = np.concatenate([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
 AROUND = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])

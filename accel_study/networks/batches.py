@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 
-from accel_study.networks.task import Subject, Task
-from recon.threads import thread_count
+from accel_study.networks.task import Task, TrainingSubject
+from recon.plumbing.threads import thread_count
 
 MAX_LOADERS = 8
 
@@ -16,7 +16,7 @@ MAX_LOADERS = 8
 class Batches(Dataset[list[Tensor]]):
     """The endless series of training batches, or the fixed validation batches."""
 
-    def __init__(self, task: Task, subjects: Sequence[Subject], training: bool) -> None:
+    def __init__(self, task: Task, subjects: Sequence[TrainingSubject], training: bool) -> None:
         self.task, self.subjects, self.training = task, subjects, training
         recipe = task.recipe
         self.per_subject = recipe.batches_per_subject if training else recipe.validation_batches

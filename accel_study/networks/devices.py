@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 
 def choose_device(name: str) -> torch.device:

@@ -14,9 +14,9 @@ from accel_study.networks.devices import autocast, place
 from accel_study.networks.memory import reusing_memory
 from accel_study.networks.model_file import read_tensors, write_tensors
 from accel_study.networks.optimiser import Optimiser
-from accel_study.networks.task import Subject, Task
-from recon.console import progress, say
-from recon.errors import InputError
+from accel_study.networks.task import Task, TrainingSubject
+from recon.plumbing.console import progress, say
+from recon.plumbing.errors import InputError
 
 CHECKPOINT_INTERVAL_S = 60.0
 
@@ -50,7 +50,7 @@ class Trainer:
         self,
         task: Task,
         network: nn.Module,
-        splits: Mapping[str, Sequence[Subject]],
+        splits: Mapping[str, Sequence[TrainingSubject]],
         device: torch.device,
         checkpoint: Path,
     ) -> None:

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 
 from accel_study.networks.devices import choose_device, place
 from accel_study.networks.recipe import Recipe, find_shipped
-from recon.errors import InputError
-from recon.outputs import atomic
+from recon.plumbing.errors import InputError
+from recon.plumbing.outputs import atomic
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"

@@ -10,12 +10,12 @@ from pydantic import Field
 from torch import nn
 
 from accel_study.shipped import shipped_path
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 MAX_RECIPE_BYTES = 100_000
 
 
-class Design(pydantic.BaseModel, extra="forbid", frozen=True):
+class Architecture(pydantic.BaseModel, extra="forbid", frozen=True):
     """The layers and widths of a network."""
 
     def build(self) -> nn.Module:
@@ -50,7 +50,7 @@ class Recipe(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=Fals
 
     format_version: Literal[1] = 1
     task: str
-    network: Design
+    network: Architecture
     start_from: str | None = None
     seed: int = Field(0, ge=0, lt=2**32)
     # At 8 the coarsest level is 2³, where PyTorch's bfloat16 CPU gradients are garbage at random.

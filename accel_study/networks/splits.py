@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from accel_study.networks.recipe import Recipe
-from accel_study.networks.task import Subject
-from recon.errors import InputError
+from accel_study.networks.task import TrainingSubject
+from recon.plumbing.errors import InputError
 
 
-def split_subjects(subjects: Sequence[Subject], recipe: Recipe) -> dict[str, list[Subject]]:
+def split_subjects(
+    subjects: Sequence[TrainingSubject], recipe: Recipe
+) -> dict[str, list[TrainingSubject]]:
     """Group subjects under `train`, `validation` and `test`.
 
     With a `fold`, all subjects are dealt into `folds` groups, and that one is halved between

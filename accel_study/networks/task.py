@@ -12,7 +12,7 @@ from accel_study.networks.model_file import Model, read_model
 from accel_study.networks.recipe import Recipe
 
 
-class Subject(Protocol):
+class TrainingSubject(Protocol):
     """One person, real or simulated. Splits and folds never divide a subject."""
 
     @property
@@ -41,11 +41,11 @@ class Task(ABC):
 
     @staticmethod
     @abstractmethod
-    def find_subjects(dataset: Path) -> Sequence[Subject]:
+    def find_subjects(dataset: Path) -> Sequence[TrainingSubject]:
         """List the subjects of a training set, in a fixed order, without reading their images."""
 
     @classmethod
-    def load_model(cls, name_or_path: str | Path) -> Model:
+    def load_start(cls, name_or_path: str | Path) -> Model:
         """Load a model to fine-tune."""
         return read_model(name_or_path, cls.recipe_type, "cpu")
 

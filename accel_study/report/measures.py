@@ -12,7 +12,7 @@ from accel_study.sweep.model_ref import ModelRef
 from accel_study.sweep.probes import Arrays
 from accel_study.sweep.samples import FOUR_POINT, THREE_POINT, in_mask, samples
 from accel_study.sweep.trial import Baseline, Trial
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 from recon.result import Result
 from recon.velocity.background import remove_offset
 from recon.velocity.static_tissue import smooth

@@ -10,10 +10,10 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from accel_study.figures.files import write_results
 from accel_study.flow.compare import MEASURES
+from accel_study.jobs.results import write_results
 from accel_study.report.published import Published
-from recon.outputs import atomic
+from recon.plumbing.outputs import atomic
 
 PAGE = "report.html"
 

@@ -10,24 +10,22 @@ from matplotlib.figure import Figure
 
 from accel_study.cohort.accelerations import parse_accelerations
 from accel_study.cohort.cohort import Cohort
-from accel_study.cohort.resume import Product
 from accel_study.cohort.subject import Subject
 from accel_study.figures.style import add_footnote, journal_style
+from accel_study.jobs.products import Product
 from accel_study.networks.model_file import MODEL_FILE
 from accel_study.report import measures
 from accel_study.sweep.metrics import score
 from accel_study.sweep.model_ref import SPLIT_FILE, ModelRef, footnote
 from accel_study.sweep.probes import Arrays, Probe, read_arrays
-from accel_study.sweep.run import Design
+from accel_study.sweep.run import SweepDesign
 from accel_study.sweep.samples import REFERENCE, samples
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 LOSS_WEIGHTS = ("magnitude", "angiogram", "velocity")
 FOLDS = (1, 2, 3, 4, 5)
 THREE_POINT_TIME = 0.75
 """Three encodes take this share of the time of four."""
-
-_SOURCES = ("report/measures", "flow", "segmentation")
 
 
 def weight_folder(weight: str) -> str:
@@ -78,7 +76,7 @@ class Variants:
 class Plan:
     """The report's measurements. Each method gives the probes of one kind."""
 
-    design: Design
+    design: SweepDesign
     segmenter: ModelRef
     variants: Variants
 
@@ -119,15 +117,15 @@ class Plan:
         return self.on_model(measures.slices, *model)
 
     def on_model(self, measure: Callable[..., Arrays], *model: ModelRef) -> Probe:
-        return Probe(measure, models=model, sources=_SOURCES[:1])
+        return Probe(measure, models=model)
 
     def on_vessels(self, measure: Callable[..., Arrays], accel: float) -> Probe:
         models = (self.design.model, self.segmenter)
-        return Probe(measure, accel, models=models, sources=_SOURCES, inputs=_annotations)
+        return Probe(measure, accel, models=models, inputs=_annotations)
 
     def on_masks(self, measure: Callable[..., Arrays], accel: float = 1) -> Probe:
         models = (self.segmenter,)
-        return Probe(measure, accel, models=models, sources=_SOURCES, inputs=_annotations)
+        return Probe(measure, accel, models=models, inputs=_annotations)
 
 
 def _annotations(subject: Subject) -> object:

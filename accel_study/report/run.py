@@ -7,20 +7,20 @@ from typing import Any
 from accel_study.cohort.accelerations import parse_accelerations
 from accel_study.cohort.cohort import Cohort
 from accel_study.cohort.manifest import as_cohort
-from accel_study.cohort.runner import Outcome, run_job
-from accel_study.cohort.workers import HERE, Workers
+from accel_study.jobs.runner import Outcome, run_job
+from accel_study.jobs.workers import HERE, Workers
 from accel_study.networks.model_file import Model
 from accel_study.report import velocity_sections as velocities
 from accel_study.report import vessel_sections as vessels
 from accel_study.report.page import write_page
 from accel_study.report.plan import Findings, Plan, Variants
-from accel_study.segmentation.inference import load_model as load_segmenter
+from accel_study.segmentation.inference import load_segmenter
 from accel_study.sweep.mask import PAPER_FRACTION
 from accel_study.sweep.model_ref import ModelRef
 from accel_study.sweep.probes import ProbeJob
-from accel_study.sweep.run import PAPER_ACCELS, Design
-from recon.console import progress
-from recon.errors import InputError
+from accel_study.sweep.run import PAPER_ACCELS, SweepDesign
+from recon.plumbing.console import progress
+from recon.plumbing.errors import InputError
 from recon.settings import Settings
 from recon.version import __version__
 
@@ -64,7 +64,9 @@ def write_report(
     """
     cohort, output = as_cohort(manifest), Path(output)
     tests = cohort.split("test")
-    design = Design.of(model, [1, *parse_accelerations(accels)], fraction, workers.place(settings))
+    design = SweepDesign.of(
+        model, [1, *parse_accelerations(accels)], fraction, workers.place(settings)
+    )
     segmenter = ModelRef.of(segmentation_model, load_segmenter)
     for network in (design.model, segmenter):
         network.refuse_known(tests)

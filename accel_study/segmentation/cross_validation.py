@@ -10,11 +10,11 @@ from accel_study.figures.files import write_csv
 from accel_study.networks.model_file import Model
 from accel_study.networks.recipe import read_recipe_fields
 from accel_study.networks.splits import split_subjects
+from accel_study.networks.training import train
 from accel_study.segmentation.masks import segment
 from accel_study.segmentation.overlap import centreline_dice, dice
 from accel_study.segmentation.recipe import SegmentationRecipe
-from accel_study.segmentation.subjects import Subject, find_subjects
-from accel_study.training import train
+from accel_study.segmentation.subjects import MaskedSubject, find_subjects
 from recon.geometry import Geometry
 
 
@@ -45,7 +45,7 @@ def cross_validate(
     return table
 
 
-def _held_out_scores(subjects: list[Subject], model: Model) -> Iterator[dict[str, Any]]:
+def _held_out_scores(subjects: list[MaskedSubject], model: Model) -> Iterator[dict[str, Any]]:
     splits = split_subjects(subjects, model.recipe)
     for role in ("validation", "test"):
         for subject in (one for one in subjects if one in splits[role]):

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from accel_study.segmentation.masks import checked, is_threshold, segment
-from recon.errors import InputError, naming
-from recon.formats.contents import blaming
 from recon.formats.nifti import read_nifti, write_nifti
 from recon.formats.result_file import open_result
 from recon.geometry import Geometry
-from recon.outputs import claim_file
+from recon.plumbing.errors import InputError, naming, reading_file
+from recon.plumbing.outputs import claim_file
 from recon.result import Result
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
@@ -22,7 +21,7 @@ def read_angiogram(path: str | Path) -> tuple[np.ndarray, Geometry]:
     if Path(path).name.lower().endswith(NIFTI_SUFFIXES):
         volume, geometry = read_nifti(path)
     else:
-        with open_result(path) as result, blaming(path):
+        with open_result(path) as result, reading_file(path):
             volume, geometry = mean_angiogram(result), result.geometry
     with naming(path):
         return checked(volume, geometry), geometry
@@ -79,9 +78,9 @@ def load_method(model: str | Path, device: str) -> tuple[Any, str]:
     """Return the method for `segment`, and what the mask's header says about it."""
     if is_threshold(model):
         return model, "Threshold method."
-    from accel_study.segmentation.inference import load_model
+    from accel_study.segmentation.inference import load_segmenter
 
-    loaded = load_model(model, device)
+    loaded = load_segmenter(model, device)
     return loaded, f"Model {loaded.identity[:12]}. {loaded.notice}"
 
 

@@ -18,7 +18,7 @@ _CANDIDATE_SDS = 4.0
 _SURELY_BRIGHT = 0.4
 
 
-def load_model(name_or_path: str | Path = "default", device: str = "auto") -> Model:
+def load_segmenter(name_or_path: str | Path = "default", device: str = "auto") -> Model:
     """Load the shipped segmentation model, a model file, or the model in a training folder."""
     is_default = isinstance(name_or_path, str) and name_or_path.lower() == "default"
     return read_model(SHIPPED_MODEL if is_default else name_or_path, SegmentationRecipe, device)

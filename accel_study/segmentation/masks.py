@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from accel_study.segmentation import intensity
 from accel_study.segmentation.orientation import from_standard, to_standard
-from recon.errors import InputError
 from recon.geometry import Geometry
+from recon.plumbing.errors import InputError
 
 if TYPE_CHECKING:
     from accel_study.networks.model_file import Model
@@ -35,9 +35,9 @@ def segment(
     if is_threshold(model):
         mask = intensity.threshold(volume)
     else:
-        from accel_study.segmentation.inference import load_model, predict_mask
+        from accel_study.segmentation.inference import load_segmenter, predict_mask
 
-        loaded = load_model(model, device) if isinstance(model, str | Path) else model
+        loaded = load_segmenter(model, device) if isinstance(model, str | Path) else model
         mask = predict_mask(volume, loaded)
     return from_standard(_without_islands(mask), geometry)
 

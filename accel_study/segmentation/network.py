@@ -6,12 +6,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from accel_study.networks.recipe import Design
+from accel_study.networks.recipe import Architecture
 
 _Layers = Annotated[int, Field(ge=1, le=12)]
 
 
-class DenseDesign(Design, frozen=True):
+class DenseDesign(Architecture, frozen=True):
     """The growth rate and dropout default to the paper's, which does not give its depths.
 
     Attributes:

@@ -1,6 +1,5 @@
 """The subjects that a segmentation network learns from: simulated ones, or users' own masks."""
 
-import hashlib
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -12,8 +11,9 @@ import numpy as np
 from accel_study.segmentation.files import NIFTI_SUFFIXES, read_angiogram
 from accel_study.segmentation.orientation import to_standard
 from accel_study.three_point import training_set
-from recon.errors import InputError
 from recon.formats.nifti import read_nifti
+from recon.plumbing.errors import InputError
+from recon.plumbing.identity import file_identity
 
 MASK_ENDINGS = tuple(f"_mask{suffix}" for suffix in NIFTI_SUFFIXES)
 ANGIOGRAM_ENDINGS = (*NIFTI_SUFFIXES, ".h5")
@@ -21,8 +21,8 @@ _GRID_TOLERANCE_MM = 0.01
 
 
 @dataclass(frozen=True)
-class Subject:
-    """A `networks.task.Subject` with a mask.
+class MaskedSubject:
+    """A `networks.task.TrainingSubject` with a mask.
 
     Attributes:
         read: gives the (example, z, y, x) angiograms, least accelerated first, and the bool mask.
@@ -35,14 +35,14 @@ class Subject:
     read: Callable[[], tuple[np.ndarray, np.ndarray]]
 
 
-def find_subjects(folder: Path) -> list[Subject]:
+def find_subjects(folder: Path) -> list[MaskedSubject]:
     """List a folder of angiograms and `NAME_mask.nii.gz` files, or what make-dataset wrote."""
     places = [(folder, "train"), *((folder / split, split) for split in training_set.SPLITS)]
     files = {path: split for place, split in places for path in sorted(place.glob("[!.]*"))}
     masks = _by_subject(files, MASK_ENDINGS)
     if not _by_subject(files, NIFTI_SUFFIXES):
         return [
-            Subject(one.name, one.split, one.simulated, one.identity, partial(_read_set, one))
+            MaskedSubject(one.name, one.split, one.simulated, one.identity, partial(_read_set, one))
             for one in training_set.find_subjects(folder)
         ]
     angiograms = _by_subject(files.keys() - masks.values(), ANGIOGRAM_ENDINGS)
@@ -50,7 +50,13 @@ def find_subjects(folder: Path) -> list[Subject]:
         path = (masks | angiograms)[min(unpaired)]
         raise InputError(f"{path}: has no partner; pair NAME.nii.gz with NAME_mask.nii.gz")
     return [
-        Subject(name, files[path], False, _digest(path, mask), partial(_read_pair, path, mask))
+        MaskedSubject(
+            name,
+            files[path],
+            False,
+            file_identity(path, mask)[:16],
+            partial(_read_pair, path, mask),
+        )
         for name, path in sorted(angiograms.items())
         for mask in [masks[name]]
     ]
@@ -67,15 +73,7 @@ def _by_subject(paths: Iterable[Path], endings: tuple[str, ...]) -> dict[str, Pa
     return found
 
 
-def _digest(*paths: Path) -> str:
-    digest = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:16]
-
-
-def _read_set(subject: training_set.Subject) -> tuple[np.ndarray, np.ndarray]:
+def _read_set(subject: training_set.StoredSubject) -> tuple[np.ndarray, np.ndarray]:
     mask = subject.examples[0].read("vessel_mask")[0] > 0.5
     return np.concatenate([example.read("angiogram") for example in subject.examples]), mask
 

@@ -17,8 +17,8 @@ from accel_study.segmentation import inference, subjects
 from accel_study.segmentation.intensity import vessel_level
 from accel_study.segmentation.recipe import SegmentationRecipe
 from accel_study.segmentation.shapes import draw_noise, draw_shapes
-from accel_study.segmentation.subjects import Subject
-from recon.console import progress
+from accel_study.segmentation.subjects import MaskedSubject
+from recon.plumbing.console import progress
 
 ZOOM_RANGE = (0.6, 2.0)
 BRIGHTNESS_RANGE = (0.6, 1.7)
@@ -39,7 +39,7 @@ class _Volumes:
     centres: np.ndarray
 
     @classmethod
-    def unpack(cls, subject: Subject) -> Self:
+    def unpack(cls, subject: MaskedSubject) -> Self:
         angiograms, mask = subject.read()
         with tempfile.TemporaryFile() as file:
             stack = np.memmap(file, np.float16, "w+", shape=(1 + len(angiograms), *mask.shape))
@@ -56,20 +56,20 @@ class SegmentationTask(Task):
     recipe_type = SegmentationRecipe
     recipe: SegmentationRecipe
 
-    def __init__(self, recipe: SegmentationRecipe, training: Sequence[Subject]) -> None:
+    def __init__(self, recipe: SegmentationRecipe, training: Sequence[MaskedSubject]) -> None:
         super().__init__(recipe, training)
         self._volumes = {one.name: _Volumes.unpack(one) for one in progress(training, "Reading")}
 
     @staticmethod
-    def find_subjects(dataset: Path) -> Sequence[Subject]:
+    def find_subjects(dataset: Path) -> Sequence[MaskedSubject]:
         return subjects.find_subjects(dataset)
 
     @classmethod
-    def load_model(cls, name_or_path: str | Path) -> Model:
-        return inference.load_model(name_or_path, "cpu")
+    def load_start(cls, name_or_path: str | Path) -> Model:
+        return inference.load_segmenter(name_or_path, "cpu")
 
     def draw_block(
-        self, subject: Subject, rng: np.random.Generator, augment: bool
+        self, subject: MaskedSubject, rng: np.random.Generator, augment: bool
     ) -> tuple[Tensor, ...]:
         """Return an angiogram and its mask, each (1, z, y, x)."""
         chance = rng.random() if augment else np.inf
@@ -85,7 +85,7 @@ class SegmentationTask(Task):
             pair[1] *= _log_uniform(rng, BRIGHTNESS_RANGE)
         return pair[1:], pair[:1]
 
-    def _cut(self, subject: Subject, rng: np.random.Generator, zoom: bool) -> Tensor:
+    def _cut(self, subject: MaskedSubject, rng: np.random.Generator, zoom: bool) -> Tensor:
         """Return (2, z, y, x): a block of the subject's mask and of one of its angiograms."""
         if subject.name not in self._volumes:
             self._volumes[subject.name] = _Volumes.unpack(subject)

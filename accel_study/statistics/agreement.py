@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from accel_study.statistics.intervals import UPPER_QUANTILE, mean_interval, paired_samples
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 ICC_FORM = "ICC(2,1)"
 """Two-way random effects, absolute agreement, single measurement: a bias lowers it."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 UPPER_QUANTILE = 0.975
 

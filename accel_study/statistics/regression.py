@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from accel_study.statistics.intervals import paired_samples, t_bounds, t_test
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 MIN_PAIRS = 3
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 PAPER_FRACTION = 0.001
 MAX_FRACTION = 0.2

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from accel_study.cohort.resume import Product
+from accel_study.jobs.products import Product
 from accel_study.statistics import regress, rmse
 from accel_study.sweep.probes import Arrays, Probe, read_arrays
 from accel_study.sweep.samples import FOUR_POINT, REFERENCE, THREE_POINT, samples

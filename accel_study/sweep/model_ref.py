@@ -12,8 +12,7 @@ from accel_study import three_point
 from accel_study.cohort.subject import Subject
 from accel_study.figures.style import SIMULATED
 from accel_study.networks.model_file import Model
-from recon.errors import InputError
-from recon.formats.contents import blaming
+from recon.plumbing.errors import InputError, reading_file
 
 Loader: TypeAlias = Callable[[str | Path, str], Model]
 
@@ -50,7 +49,7 @@ class ModelRef:
         path = (source.parent if source.is_file() else source) / SPLIT_FILE
         if not path.is_file():
             return []
-        with blaming(path):
+        with reading_file(path):
             return list(json.loads(path.read_bytes())[split])
 
     def refuse_known(self, subjects: Iterable[Subject]) -> None:

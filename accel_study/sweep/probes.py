@@ -7,25 +7,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from accel_study.cohort.resume import Product, digest, method_version
 from accel_study.cohort.subject import Subject
+from accel_study.jobs.products import Product
 from accel_study.sweep.model_ref import ModelRef
 from accel_study.sweep.trial import Trial, run_trials, settings_for
-from recon.outputs import atomic
-from recon.settings import Method, Settings, method_settings
+from recon.methods.method import method_of, resolved_settings
+from recon.plumbing.code_version import code_version
+from recon.plumbing.identity import digest
+from recon.plumbing.outputs import atomic
+from recon.settings import Settings
 
 Arrays: TypeAlias = dict[str, np.ndarray]
 
 WORK_FOLDER = "work"
-SOURCES = (
-    "networks",
-    "three_point",
-    "sweep/mask",
-    "sweep/model_ref",
-    "sweep/probes",
-    "sweep/trial",
-    "sweep/samples",
-)
 
 
 @dataclass(frozen=True)
@@ -37,15 +31,13 @@ class Probe:
         accel: the trial's.
         method: the trial's.
         models: those that it uses, a 3-point model first.
-        sources: the parts of `accel_study` that it runs beyond the sweep's own.
         inputs: gives, as JSON values, whatever else of the subject it depends on.
     """
 
     measure: Callable[..., Arrays]
     accel: float = 1.0
-    method: Method = "gridding"
+    method: str = "gridding"
     models: tuple[ModelRef, ...] = ()
-    sources: tuple[str, ...] = ()
     inputs: Callable[[Subject], object] | None = None
 
     def __call__(self, trial: Trial) -> Arrays:
@@ -67,18 +59,19 @@ class ProbeJob:
         products = {}
         for probe in probes:
             name = f"{probe.measure.__name__}-{probe.method}-R{probe.accel:g}"
+            settings = settings_for(probe.method, self.settings)
             key = digest(
                 [name, identity, probe.inputs and inputs[probe.inputs]],
-                [method_settings(settings_for(probe.method, self.settings)), self.fraction],
+                [resolved_settings(settings), self.fraction],
                 [model.identity for model in probe.models],
-                method_version(*SOURCES, *probe.sources),
+                [method_of(settings).identity(settings), code_version(ProbeJob, probe.measure)],
             )
             path = self.folder / WORK_FOLDER / subject.name / f"{name}-{key[:12]}.npz"
             products[probe] = Product((path,), key)
         return products
 
     def make(self, subject: Subject, wanted: Mapping[Probe, Product]) -> None:
-        accels: dict[Method, Sequence[float]] = {
+        accels: dict[str, Sequence[float]] = {
             method: sorted({probe.accel for probe in wanted if probe.method == method})
             for method in {probe.method for probe in wanted}
         }

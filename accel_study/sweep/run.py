@@ -9,10 +9,10 @@ import pandas as pd
 from accel_study.cohort.accelerations import parse_accelerations
 from accel_study.cohort.cohort import Cohort
 from accel_study.cohort.manifest import as_cohort
-from accel_study.cohort.runner import Outcome, run_job
 from accel_study.cohort.subject import Subject
-from accel_study.cohort.workers import HERE, Workers
-from accel_study.figures.files import write_results
+from accel_study.jobs.results import write_results
+from accel_study.jobs.runner import Outcome, run_job
+from accel_study.jobs.workers import HERE, Workers
 from accel_study.networks.model_file import Model
 from accel_study.statistics import interval_table
 from accel_study.sweep.figure import acceleration_figure
@@ -22,15 +22,16 @@ from accel_study.sweep.model_ref import ModelRef, footnote
 from accel_study.sweep.probes import Probe, ProbeJob
 from accel_study.sweep.samples import TRUTH, samples
 from accel_study.sweep.trial import run_trials
-from recon.errors import InputError
+from recon.methods.method import method_of, resolved_settings
+from recon.plumbing.errors import InputError
 from recon.scan import RawScan
-from recon.settings import Method, Settings, method_settings
+from recon.settings import Settings
 
 PAPER_ACCELS = (1, 2, 3, 4, 5, 6)
 
 
 @dataclass(frozen=True)
-class Design:
+class SweepDesign:
     """What a sweep compares.
 
     Attributes:
@@ -52,21 +53,21 @@ class Design:
         accels: str | Iterable[float],
         fraction: float,
         settings: Settings | None,
-    ) -> "Design":
+    ) -> "SweepDesign":
         check_fraction(fraction)
         accels = parse_accelerations(accels)
         return cls(ModelRef.of(model), accels, fraction, settings or Settings())
 
     @property
-    def methods(self) -> Sequence[Method]:
-        return list(dict.fromkeys(["gridding", self.settings.method]))
+    def methods(self) -> Sequence[str]:
+        return list(dict.fromkeys(["gridding", method_of(self.settings).name]))
 
     @property
     def options(self) -> Mapping[str, object]:
         """What the output folder records."""
         model = {key: getattr(self.model, key) for key in ("name", "identity", "notice")}
         chosen = {"accel": self.accels, "fraction": self.fraction, "model": model}
-        return method_settings(self.settings) | chosen
+        return resolved_settings(self.settings) | chosen
 
     def probes(self, subject: Subject | None = None) -> list[Probe]:
         """The same for every subject."""
@@ -100,12 +101,12 @@ def run_sweep(
 ) -> Sweep:
     """Sweep the test subjects, resuming earlier work in `output`, and draw Figure 5 there.
 
-    `manifest=None` is the built-in cohort. `Design` explains the model and the other options.
+    `manifest=None` is the built-in cohort. `SweepDesign` explains the model and the other options.
     """
     cohort, output = as_cohort(manifest), Path(output)
     subjects, design = (
         cohort.split("test"),
-        Design.of(model, accels, fraction, workers.place(settings)),
+        SweepDesign.of(model, accels, fraction, workers.place(settings)),
     )
     design.model.refuse_known(subjects)
     cohort.claim(output, {"command": "sweep", **design.options}, overwrite=overwrite)
@@ -134,7 +135,7 @@ def sweep_scan(
     name: str = "scan",
 ) -> pd.DataFrame:
     """Return the rows of `metrics.csv` for one scan, as subject `name`, and write nothing."""
-    design = Design.of(model, accels, fraction, settings)
+    design = SweepDesign.of(model, accels, fraction, settings)
     rows = []
     trials = run_trials(
         scan, dict.fromkeys(design.methods, design.accels), design.settings, fraction

@@ -5,7 +5,7 @@ import numpy as np
 from accel_study.sweep.model_ref import ModelRef
 from accel_study.sweep.probes import Arrays
 from accel_study.sweep.trial import Trial
-from recon.arrays import Array
+from recon.plumbing.arrays import Array
 
 THREE_POINT, FOUR_POINT, REFERENCE, TRUTH = "3-point", "4-point", "reference", "truth"
 

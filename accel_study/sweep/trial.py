@@ -13,10 +13,10 @@ from accel_study.statistics.regression import MIN_PAIRS
 from accel_study.sweep.mask import vessel_mask
 from accel_study.sweep.model_ref import ModelRef
 from recon.device import require_memory
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 from recon.result import Result
 from recon.scan import RawScan
-from recon.settings import Method, Settings
+from recon.settings import Settings
 from recon.simulation.truth import Truth
 from recon.velocity.encoding import gives_velocity, three_point_encodes
 
@@ -48,7 +48,7 @@ class Trial:
 
     baseline: Baseline
     accel: float
-    method: Method
+    method: str
     four_point: Result
     _inferred: tuple[ModelRef, Result] | None = None
 
@@ -60,16 +60,14 @@ class Trial:
         return self._inferred[1]
 
 
-def settings_for(method: Method, settings: Settings) -> Settings:
-    """Gridding ignores the solvers' settings, so it must not be keyed by them."""
-    if method == "gridding":
-        return replace(settings, method=method, iterations=None, regularisation=None)
-    return replace(settings, method=method)
+def settings_for(method: str, settings: Settings) -> Settings:
+    """The settings of a trial, whose method is gridding or else the one that they hold."""
+    return replace(settings, method=method) if method == "gridding" else settings
 
 
 def run_trials(
     scan: RawScan,
-    accels: dict[Method, Sequence[float]],
+    accels: dict[str, Sequence[float]],
     settings: Settings,
     fraction: float,
     truth: Truth | None = None,
@@ -80,7 +78,7 @@ def run_trials(
     if not (gives_velocity(moments) and three_point_encodes(moments)):
         raise InputError(f"{scan.name}: comparing 3 and 4 points needs 4-point referenced encoding")
     baseline = None
-    reference_first: dict[Method, Sequence[float]] = {"gridding": (), **accels}
+    reference_first: dict[str, Sequence[float]] = {"gridding": (), **accels}
     if len(reference_first) > 1:  # each method would read the file anew
         require_memory(scan.sample_bytes, f"{scan.name}: holding its samples")
         scan = scan.in_memory()

@@ -1,6 +1,5 @@
 """Inference from file to file."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,10 +17,11 @@ from accel_study.three_point.inference import (
     unwrap_if_asked,
 )
 from accel_study.three_point.training_set import list_examples, open_file
-from recon.errors import naming
 from recon.formats.result_file import has_attributes, open_result, write_result
 from recon.geometry import Geometry
-from recon.outputs import claim_file, require_disk
+from recon.plumbing.errors import naming
+from recon.plumbing.identity import digest, file_identity
+from recon.plumbing.outputs import claim_file, require_disk
 from recon.result import Result
 
 BYTES_PER_VOXEL = 44
@@ -46,7 +46,7 @@ def infer_file(
     """
     source, output = Path(source), Path(output)
     with open_input(source) as result:
-        stamp = {"inferred_from": _identity(source, venc_cm_s)}
+        stamp = {"inferred_from": digest(file_identity(source), venc_cm_s)}
         expected = stamp | model_attributes(model, correct_background)
         claim_file(
             output,
@@ -62,13 +62,6 @@ def infer_file(
                 yield from infer_frames(stamped, model, venc_cm_s, correct_background)
 
         write_result(output, frames(), result.frame_count, unwrap_if_asked)
-
-
-def _identity(source: Path, venc_cm_s: float | str | None) -> str:
-    """Changes whenever the file is rewritten, without reading its gigabytes."""
-    status = source.stat()
-    text = f"{status.st_size} {status.st_mtime_ns} {venc_cm_s}"
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 @contextmanager

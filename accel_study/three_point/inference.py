@@ -8,9 +8,9 @@ import numpy as np
 
 from accel_study.networks.model_file import Model
 from accel_study.three_point.prediction import predict_velocity
-from recon.console import progress
-from recon.errors import InputError
-from recon.formats.units import VENC
+from recon.formats.parameters.units import VENC
+from recon.plumbing.console import progress
+from recon.plumbing.errors import InputError
 from recon.result import Result, join_frames
 from recon.scan import ScanParameters
 from recon.velocity.angiogram import angiogram

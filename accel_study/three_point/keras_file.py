@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from accel_study.networks.model_file import Model, checksum, load_network
 from accel_study.three_point.paper_network import PaperDesign
 from accel_study.three_point.recipe import ThreePointRecipe
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 MAX_ARRAY_SIZE = 50_000_000
 

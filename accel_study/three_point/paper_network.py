@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from accel_study.networks.recipe import Design
+from accel_study.networks.recipe import Architecture
 
 BLOCK = 64
 """Voxels along each side of the blocks that the paper trains and predicts on."""
@@ -14,7 +14,7 @@ BLOCK = 64
 Width = Annotated[int, Field(ge=1, le=1024)]
 
 
-class PaperDesign(Design, frozen=True):
+class PaperDesign(Architecture, frozen=True):
     """The defaults are the widths in the authors' code.
 
     Attributes:

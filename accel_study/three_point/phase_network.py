@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 from torch import Tensor, nn
 
-from accel_study.networks.recipe import Design
+from accel_study.networks.recipe import Architecture
 from accel_study.three_point.refiner import Refiner
 from accel_study.three_point.scout import FlowCells, Scout
 from accel_study.three_point.sparse import to_cells
@@ -13,7 +13,7 @@ from accel_study.three_point.sparse import to_cells
 Width = Annotated[int, Field(ge=1, le=512)]
 
 
-class PhaseDesign(Design, frozen=True):
+class PhaseDesign(Architecture, frozen=True):
     """The size of a `PhaseNetwork`.
 
     Attributes:

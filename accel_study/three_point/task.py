@@ -28,10 +28,10 @@ from accel_study.three_point.loss import (
 from accel_study.three_point.paper_network import as_channels
 from accel_study.three_point.phase_network import PhaseDesign
 from accel_study.three_point.recipe import ThreePointRecipe
-from accel_study.three_point.training_set import Example, Subject, find_subjects
-from recon.console import progress
-from recon.errors import InputError
+from accel_study.three_point.training_set import Example, StoredSubject, find_subjects
 from recon.geometry import Shape
+from recon.plumbing.console import progress
+from recon.plumbing.errors import InputError
 from recon.velocity.static_tissue import find_tissue
 
 VESSEL_SAMPLES = 4096
@@ -64,7 +64,7 @@ class ThreePointTask(Task):
     recipe_type = ThreePointRecipe
     find_subjects = staticmethod(find_subjects)  # type: ignore[assignment]
 
-    def __init__(self, recipe: ThreePointRecipe, training: Sequence[Subject]) -> None:
+    def __init__(self, recipe: ThreePointRecipe, training: Sequence[StoredSubject]) -> None:
         super().__init__(recipe, training)
         self.demodulates = isinstance(recipe.network, PhaseDesign)
         self.distribution = None
@@ -79,11 +79,11 @@ class ThreePointTask(Task):
                 self._demodulation(example)
 
     @classmethod
-    def load_model(cls, name_or_path: str | Path) -> Model:
+    def load_start(cls, name_or_path: str | Path) -> Model:
         return load_model(name_or_path, "cpu")
 
     def draw_block(
-        self, subject: Subject, rng: np.random.Generator, augment: bool
+        self, subject: StoredSubject, rng: np.random.Generator, augment: bool
     ) -> tuple[Tensor, ...]:
         """Draw (encodes, velocity, maps). The maps are the loss's weight, and `has_flow`."""
         examples = self._examples(subject)
@@ -118,7 +118,7 @@ class ThreePointTask(Task):
         error = unaliased_error(predicted, velocity)
         return squared_error(error, weight) + scouting_loss(log_odds, flowing)
 
-    def _examples(self, subject: Subject) -> list[Example]:
+    def _examples(self, subject: StoredSubject) -> list[Example]:
         limit = self.recipe.max_accel
         if examples := [example for example in subject.examples if example.accel <= limit]:
             return examples
@@ -129,7 +129,7 @@ class ThreePointTask(Task):
             self._demodulations[example] = Demodulation.estimate(to_encodes(example.read("image")))
         return self._demodulations[example]
 
-    def _survey(self, subject: Subject) -> Survey:
+    def _survey(self, subject: StoredSubject) -> Survey:
         if subject.name not in self._surveys:
             self._surveys[subject.name] = Survey.of(*_target(subject))
         return self._surveys[subject.name]
@@ -145,6 +145,6 @@ class ThreePointTask(Task):
         return block_around(centre, shape, block)
 
 
-def _target(subject: Subject) -> tuple[np.ndarray, np.ndarray]:
+def _target(subject: StoredSubject) -> tuple[np.ndarray, np.ndarray]:
     magnitude, velocity = subject.examples[0].read_many(["magnitude", "velocity"])
     return magnitude[0], velocity

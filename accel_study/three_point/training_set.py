@@ -16,9 +16,9 @@ import h5py
 import numpy as np
 
 from accel_study.three_point.channels import mean_absolute, to_channels
-from recon.errors import InputError
 from recon.geometry import Shape
-from recon.outputs import atomic
+from recon.plumbing.errors import InputError
+from recon.plumbing.hdf5 import atomic_hdf5
 from recon.result import Result
 
 Layout: TypeAlias = Literal["compact", "authors"]
@@ -72,8 +72,8 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Subject:
-    """A `networks.task.Subject` with its examples, the least accelerated first."""
+class StoredSubject:
+    """A `networks.task.TrainingSubject` with its examples, the least accelerated first."""
 
     name: str
     split: str
@@ -169,7 +169,7 @@ def _inputs(result: Result) -> tuple[float, dict[str, np.ndarray]]:
 
 @contextmanager
 def _creating(path: Path, attributes: Mapping[str, Any]) -> Iterator[h5py.File]:
-    with atomic(path) as partial, h5py.File(partial, "w") as file:
+    with atomic_hdf5(path) as file:
         file.attrs.update(attributes)
         yield file
         file.attrs["identity"] = _fingerprint(path, file)
@@ -221,12 +221,12 @@ def _fingerprint(path: Path, file: h5py.File) -> str:
     return digest.hexdigest()[:16]
 
 
-def find_subjects(folder: Path) -> list[Subject]:
+def find_subjects(folder: Path) -> list[StoredSubject]:
     """List a training set. Files outside a split's folder, as the authors keep them, train."""
     if not folder.is_dir():
         raise InputError(f"{folder}: is not a folder; make a training set with make-dataset")
     places = [(folder, "train"), *((folder / split, split) for split in SPLITS)]
-    subjects: dict[str, Subject] = {}
+    subjects: dict[str, StoredSubject] = {}
     owners: dict[str, tuple[str, str]] = {}
     for place, split in places:
         for path in sorted(place.glob("[!.]*.[hH]5")):
@@ -243,17 +243,17 @@ def find_subjects(folder: Path) -> list[Subject]:
     return sorted(subjects.values(), key=lambda subject: subject.name)
 
 
-def _describe(path: Path, split: str) -> tuple[Subject, str]:
+def _describe(path: Path, split: str) -> tuple[StoredSubject, str]:
     """Return what one file holds of its subject, and the identity of its raw scan."""
     with open_file(path) as file:
         examples = tuple(sorted(list_examples(path, file), key=lambda example: example.accel))
         identity = str(file.attrs.get("identity") or _fingerprint(path, file))
         name, simulated = str(file.attrs.get("subject", path.stem)), file.attrs.get("simulated")
         source = str(file.attrs.get("source", identity))
-    return Subject(name, split, bool(simulated), identity, examples), source
+    return StoredSubject(name, split, bool(simulated), identity, examples), source
 
 
-def _joined(first: Subject, second: Subject) -> Subject:
+def _joined(first: StoredSubject, second: StoredSubject) -> StoredSubject:
     examples = tuple(sorted(first.examples + second.examples, key=lambda example: example.accel))
     identity = first.identity + second.identity
-    return Subject(first.name, first.split, first.simulated, identity, examples)
+    return StoredSubject(first.name, first.split, first.simulated, identity, examples)

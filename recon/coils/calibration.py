@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recon.arrays import Array, namespace, to_host
+from recon.coils.dead import PROBED_SPOKES, dead_coils
 from recon.coils.maps import espirit_maps, lowres_maps, merge_encodes
 from recon.coils.mixing import compression_matrix, mix, mixed_scan, whitening_matrix
-from recon.errors import InputError
 from recon.geometry import Shape
-from recon.gridding import Selection, stream_samples
 from recon.nufft import Nufft
-from recon.quality import PROBED_SPOKES, dead_coils
+from recon.plumbing.arrays import Array, namespace, to_host
+from recon.plumbing.errors import InputError
+from recon.sampling.selection import Selection, stream_samples
 from recon.scan import RawScan
 from recon.settings import Settings
 

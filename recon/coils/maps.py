@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recon.arrays import Array, namespace, to_host
+from recon.plumbing.arrays import Array, namespace, to_host
 
 ESPIRIT_KERNEL = 4
 

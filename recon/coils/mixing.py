@@ -6,9 +6,9 @@ from operator import iadd
 
 import numpy as np
 
-from recon.arrays import Array, namespace, to_host
+from recon.plumbing.arrays import Array, namespace, to_host
+from recon.plumbing.threads import in_threads, split
 from recon.scan import RawScan
-from recon.threads import in_threads, split
 
 
 def whitening_matrix(noise: np.ndarray | None, coil_count: int) -> np.ndarray:

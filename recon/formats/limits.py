@@ -1,6 +1,6 @@
 """The largest scans that are read. Anything beyond is refused before memory is taken for it."""
 
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 MIN_MATRIX = 8
 MAX_MATRIX = 1024

@@ -11,11 +11,10 @@ import nibabel
 import numpy as np
 from numpy.typing import DTypeLike
 
-from recon.errors import InputError
-from recon.formats.contents import blaming
 from recon.formats.limits import MAX_MATRIX
 from recon.geometry import Geometry
-from recon.outputs import atomic
+from recon.plumbing.errors import InputError, reading_file
+from recon.plumbing.outputs import atomic
 
 _MM_PER_UNIT = {"meter": 1000, "micron": 0.001}
 
@@ -88,7 +87,7 @@ def read_nifti(path: str | Path) -> tuple[np.ndarray, Geometry]:
 
     A time series is averaged over its frames.
     """
-    with blaming(path):
+    with reading_file(path):
         if not Path(path).is_file():
             raise InputError("no such file")
         try:

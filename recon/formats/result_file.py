@@ -9,9 +9,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from recon.errors import InputError
 from recon.geometry import Geometry
-from recon.outputs import atomic
+from recon.plumbing.errors import InputError
+from recon.plumbing.hdf5 import atomic_hdf5
 from recon.result import VOLUMES, Result
 from recon.version import __version__
 
@@ -30,12 +30,7 @@ def write_result(
     """
     if isinstance(frames, Result):
         frame_count, frames = frames.frame_count, [frames]
-    # Through a Python stream a full disk is an OSError; HDF5's own driver can lose it on closing.
-    with (
-        atomic(Path(path)) as partial,
-        partial.open("w+b") as stream,
-        h5py.File(stream, "w") as file,
-    ):
+    with atomic_hdf5(Path(path)) as file:
         start = 0
         for part in frames:
             for name, volume in part.volumes.items():

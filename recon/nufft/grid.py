@@ -9,7 +9,7 @@ from itertools import count
 
 import numpy as np
 
-from recon.arrays import Array, namespace
+from recon.plumbing.arrays import Array, namespace
 
 WIDTH = 5
 FIRST_CELL_DISTANCE = -1.5

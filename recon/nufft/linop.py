@@ -2,8 +2,8 @@
 
 from sigpy.linop import Linop
 
-from recon.arrays import Array
 from recon.nufft.operator import Nufft
+from recon.plumbing.arrays import Array
 
 
 class NufftLinop(Linop):

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from recon.arrays import Array, namespace
-from recon.errors import InputError
 from recon.geometry import Shape
 from recon.nufft.grid import GridAxis
+from recon.plumbing.arrays import Array, namespace
+from recon.plumbing.errors import InputError
 
 MAX_VOXELS_PER_AXIS = 1024
 MAX_SAMPLES = 2**30

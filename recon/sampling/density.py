@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
+from recon.plumbing.threads import in_threads
 from recon.sampling.rays import Rays
 from recon.sampling.solid_angle import SPHERE, even_out, spacing
 from recon.scan import Spokes
-from recon.threads import in_threads
 
 CENTRE_WIDTH = 3.0
 """Cycles per FOV. A file's weights are scaled by their integral of a Gaussian of this width."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 from recon.sampling.density import density_weights
 from recon.sampling.heartbeats import Heartbeats, find_heartbeats
 from recon.scan import Spokes

@@ -1,10 +1,12 @@
 """Retrospective acceleration by dropping whole spokes."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
+from recon.scan import RawScan
 
 
 def kept_spokes(spoke_count: int, accel: float, seed: int) -> np.ndarray:
@@ -21,3 +23,12 @@ def kept_spokes(spoke_count: int, accel: float, seed: int) -> np.ndarray:
         raise InputError(f"accel {accel:g} keeps none of the {spoke_count} spokes")
     ranks = np.random.default_rng(seed).random(spoke_count)
     return np.sort(np.argsort(ranks, kind="stable")[:count])
+
+
+def subsample(scan: RawScan, accel: float, seed: int) -> RawScan:
+    """The scan with one in `accel` of each encode's spokes kept."""
+    encodes = (
+        replace(spokes, kept=spokes.used[kept_spokes(len(spokes.used), accel, seed)])
+        for spokes in scan.spokes
+    )
+    return replace(scan, spokes=tuple(encodes))

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import fft
 
+from recon.plumbing.threads import thread_count
 from recon.simulation.protocol import Protocol
-from recon.threads import thread_count
 from recon.velocity.maxwell import GAMMA_RAD_S_T, maxwell_coefficients
 
 FAT_SHIFT_PPM = -3.4

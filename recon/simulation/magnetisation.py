@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from recon.arrays import phasor
+from recon.plumbing.arrays import phasor
 from recon.simulation import fields
 from recon.simulation.head import (
     BLOOD_T1_S,

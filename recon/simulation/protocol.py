@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from recon.errors import InputError
 from recon.geometry import Geometry
+from recon.plumbing.errors import InputError
 from recon.velocity.encoding import REFERENCED
 
 SIMULATOR_VERSION = 1

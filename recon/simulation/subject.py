@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.interpolate import BarycentricInterpolator
 
-from recon.arrays import phasor
-from recon.errors import InputError
 from recon.geometry import Geometry
 from recon.nufft import Nufft
+from recon.plumbing.arrays import phasor
+from recon.plumbing.errors import InputError
+from recon.plumbing.threads import serial_blas
 from recon.scan import RawScan, ScanParameters, Spokes
 from recon.simulation import acquisition, fields
 from recon.simulation.acquisition import Heart
@@ -22,7 +23,6 @@ from recon.simulation.receiver import MAP_AXIS, MAP_SIDE, Receiver
 from recon.simulation.truth import NamedVessel, Truth, VesselKind
 from recon.simulation.tubes import Tube
 from recon.simulation.vasculature import grow_vessels
-from recon.threads import serial_blas
 from recon.velocity.maxwell import maxwell_phase
 
 NOISE_RECORD_SAMPLES = 4096

@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 import h5py
 import numpy as np
 
-from recon.errors import InputError
 from recon.geometry import Geometry
-from recon.outputs import atomic
+from recon.plumbing.errors import InputError
+from recon.plumbing.hdf5 import atomic_hdf5
 
 VesselKind: TypeAlias = Literal["large artery", "small artery", "sinus"]
 
@@ -82,7 +82,7 @@ class Truth:
 def write_truth(path: Path, truth: Truth) -> None:
     """Save `truth` as HDF5."""
     vessels = [asdict(vessel) for vessel in truth.vessels]
-    with atomic(Path(path)) as partial, h5py.File(partial, "w") as file:
+    with atomic_hdf5(Path(path)) as file:
         for name in _ARRAYS:
             file.create_dataset(name, data=getattr(truth, name), compression=1)
         file.create_dataset("vessel_mask", data=truth.vessel_mask, compression=1)

@@ -2,7 +2,7 @@
 
 import math
 
-from recon.arrays import Array, namespace
+from recon.plumbing.arrays import Array, namespace
 
 
 def angiogram(magnitude: Array, velocity: Array, venc_cm_s: float) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from recon.arrays import Array, namespace
+from recon.plumbing.arrays import Array, namespace
 from recon.scan import ScanParameters
 from recon.velocity.maxwell import maxwell_quadric
 from recon.velocity.phase_fit import fit_phase, without

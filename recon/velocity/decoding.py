@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from recon.arrays import Array, namespace
-from recon.errors import InputError
+from recon.plumbing.arrays import Array, namespace
+from recon.plumbing.errors import InputError
 from recon.velocity.encoding import gives_velocity
 
 MAX_SPEED = 2.0

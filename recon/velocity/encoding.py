@@ -9,7 +9,7 @@ import re
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 _TETRAHEDRON = np.array([[-1, -1, -1], [1, 1, -1], [1, -1, 1], [-1, 1, 1]])
 
@@ -60,6 +60,20 @@ def three_point_encodes(moments: np.ndarray) -> tuple[int, int, int] | None:
         return None
     x, y, z = matches.argmax(axis=1).tolist()
     return x, y, z
+
+
+def calibration_encodes(moments: np.ndarray) -> tuple[int, ...]:
+    """Return the encodes from which all that the encodes share is learnt, such as coil maps.
+
+    A real 3-point scan has no reference encode, so where there is a 3-point input they are its.
+    """
+    return three_point_encodes(moments) or tuple(range(len(moments)))
+
+
+def leading_encode(moments: np.ndarray) -> int:
+    """Return the middle calibration encode, which stands for all where one is enough."""
+    encodes = calibration_encodes(moments)
+    return encodes[len(encodes) // 2]
 
 
 def _named(name: str) -> np.ndarray:

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from recon.arrays import Array, namespace
-from recon.errors import InputError
+from recon.plumbing.arrays import Array, namespace
+from recon.plumbing.errors import InputError
 from recon.scan import ScanParameters
 from recon.velocity.angiogram import angiogram
 from recon.velocity.background import Background
@@ -16,7 +16,7 @@ FAINTEST = 0.3
 """Of the tissue's magnitude. The phase of fainter voxels is too noisy to tell wraps apart."""
 
 
-class Flow(NamedTuple):
+class VelocityField(NamedTuple):
     """One frame, float32.
 
     Attributes:
@@ -30,7 +30,9 @@ class Flow(NamedTuple):
     angiogram: Array
 
 
-def measure_velocity(images: Array, parameters: ScanParameters, background: Background) -> Flow:
+def measure_velocity(
+    images: Array, parameters: ScanParameters, background: Background
+) -> VelocityField:
     """Decode (encode, z, y, x) complex64 images, which are left as they are.
 
     The background is taken off before the differences are wrapped. That is the same as
@@ -41,7 +43,7 @@ def measure_velocity(images: Array, parameters: ScanParameters, background: Back
     venc = float(parameters.venc_cm_s)
     decoder = Decoder.of(parameters.first_moments)
     xp, shape = namespace(images), images.shape[1:]
-    flow = Flow(*(xp.empty(size, xp.float32) for size in ((3, *shape), shape, shape)))
+    flow = VelocityField(*(xp.empty(size, xp.float32) for size in ((3, *shape), shape, shape)))
 
     def measure(planes: slice) -> None:
         slab = images[:, planes]

@@ -7,8 +7,8 @@ decide, and then with Tukey's biweight, which takes back every voxel that agrees
 
 import numpy as np
 
-from recon.arrays import phasor
 from recon.geometry import Shape
+from recon.plumbing.arrays import phasor
 from recon.velocity.quadric import on_grid
 from recon.velocity.static_tissue import smooth
 

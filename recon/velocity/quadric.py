@@ -8,8 +8,8 @@ from types import ModuleType
 
 import numpy as np
 
-from recon.arrays import Array
 from recon.geometry import Shape
+from recon.plumbing.arrays import Array
 
 
 def on_grid(

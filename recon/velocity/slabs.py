@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from recon.arrays import Array, namespace
-from recon.threads import in_threads
+from recon.plumbing.arrays import Array, namespace
+from recon.plumbing.threads import in_threads
 
 CPU_VOXELS = 1 << 16
 GPU_VOXELS = 1 << 22

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from recon.arrays import Array, to_host
 from recon.geometry import Shape
+from recon.plumbing.arrays import Array, to_host
 
 MAX_VOXELS = 64**3
 DARKEST = 0.4

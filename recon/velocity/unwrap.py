@@ -8,9 +8,9 @@ too steep or too faint to be read do not count.
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from recon.arrays import Array
+from recon.plumbing.arrays import Array
+from recon.plumbing.threads import in_threads
 from recon.scan import ScanParameters
-from recon.threads import in_threads
 from recon.velocity.angiogram import angiogram as make_angiogram
 from recon.velocity.decoding import Decoder
 from recon.velocity.measure import FAINTEST

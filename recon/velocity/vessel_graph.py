@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from recon.arrays import Array, namespace, to_host
 from recon.geometry import Shape
+from recon.plumbing.arrays import Array, namespace, to_host
 from recon.velocity.static_tissue import DARKEST, Thinned, find_tissue
 
 DIMMEST = 0.25

@@ -14,9 +14,9 @@ from recon import (
     reconstruct_to_file,
     set_threads,
 )
+from recon.plumbing.threads import thread_count
 from recon.sampling.subsample import kept_spokes
 from recon.simulation import Protocol, simulate_subject
-from recon.threads import thread_count
 
 EVERY_STAGE = [
     Settings(accel=2.5),

@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from recon.coils.dead import dead_coils
 from recon.geometry import Geometry
-from recon.quality import dead_coils, flow_quality, summarise
+from recon.quality.figures import flow_quality, summarise
 from recon.scan import ScanParameters
 from recon.velocity.background import fit_background
 from recon.velocity.encoding import BALANCED, REFERENCED

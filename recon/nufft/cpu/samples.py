@@ -6,7 +6,7 @@ import numpy as np
 
 from recon.nufft.cpu.pack import LANES, compiled, load, prefetch, stream
 from recon.nufft.grid import GridAxis
-from recon.threads import in_threads, split
+from recon.plumbing.threads import in_threads, split
 
 BLOCK = 64
 """Samples turned into packs at a time."""

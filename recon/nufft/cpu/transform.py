@@ -34,7 +34,7 @@ from recon.nufft.cpu.samples import (
 )
 from recon.nufft.cpu.slabs import SlabScratch, samples_to_slab, slab_to_samples
 from recon.nufft.grid import WIDTH, GridAxis
-from recon.threads import in_threads, split
+from recon.plumbing.threads import in_threads, split
 
 HYBRID_BYTES = 3e9
 """Larger matrices transform fewer coils at once, to keep the work space below this."""

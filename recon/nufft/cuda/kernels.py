@@ -5,8 +5,8 @@ Constants are float32 throughout: one float64 would promote the arithmetic aroun
 
 from numba import complex64, cuda, float32
 
-from recon.arrays import Array
 from recon.nufft.grid import FIRST_CELL_DISTANCE, KERNEL, WIDTH
+from recon.plumbing.arrays import Array
 
 MAX_COILS = 8
 Triple = tuple[int, int, int]

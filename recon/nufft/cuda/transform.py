@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recon.arrays import Array
 from recon.nufft.cuda import kernels
 from recon.nufft.grid import GridAxis
+from recon.plumbing.arrays import Array
 
 WARP = 32
 CENTRE_SHARE = 16

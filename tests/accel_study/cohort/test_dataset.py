@@ -4,10 +4,10 @@ import pytest
 
 import recon
 from accel_study import load_manifest, make_dataset, simulate
-from accel_study.cohort import dataset
 from accel_study.three_point.training_set import find_subjects
-from recon.errors import InputError
+from accel_study.workflows import dataset
 from recon.formats.nifti import read_nifti, write_nifti
+from recon.plumbing.errors import InputError
 from recon.simulation import Protocol, read_truth, simulate_subject
 
 
@@ -82,7 +82,7 @@ def test_a_rerun_does_only_what_changed(make, saved, change):
 
 def test_a_new_method_redoes_everything_and_new_options_need_overwrite(make, monkeypatch, tmp_path):
     make()
-    monkeypatch.setattr(dataset, "method_version", lambda *parts: "edited")
+    monkeypatch.setattr(dataset, "code_version", lambda *parts: "edited")
     assert make().reused == ()
     with pytest.raises(InputError, match="--overwrite"):
         make(layout="authors")

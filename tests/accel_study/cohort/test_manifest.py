@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from accel_study import load_manifest, shipped_path
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 FULL = """\
 version: 1

@@ -4,8 +4,7 @@ import signal
 import pytest
 
 from accel_study import Workers
-from accel_study.cohort import resume
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 from tests.accel_study.cohort.toy_job import run
 
 
@@ -42,17 +41,3 @@ def test_one_place_to_run_must_be_chosen():
 def test_named_gpus_must_work():
     assert Workers(gpus=(7,)).place(None).device == "cuda"
     assert Workers(processes=2).place(None).device == "auto"
-
-
-def test_the_method_version_follows_the_source_that_is_named(tmp_path, monkeypatch):
-    sources = ["recon/deep/grid.py", "accel_study/cohort/a.py", "accel_study/flow/b.py"]
-    for name in (*sources, "accel_study/figures/c.py"):
-        (tmp_path / name).parent.mkdir(parents=True)
-        (tmp_path / name).write_text("x = 1")
-    monkeypatch.setattr(resume, "files", tmp_path.joinpath)
-    version = resume.method_version.__wrapped__
-    seen = {version("flow")}
-    for name in (*sources, "accel_study/figures/c.py"):
-        (tmp_path / name).write_text("x = 2")
-        seen.add(version("flow"))
-    assert len(seen) == 1 + len(sources)

@@ -5,11 +5,11 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
-from accel_study.cohort.resume import Product
-from accel_study.cohort.runner import run_job
 from accel_study.cohort.subject import Subject
-from accel_study.cohort.workers import HERE
-from recon.outputs import atomic
+from accel_study.jobs.products import Product
+from accel_study.jobs.runner import run_job
+from accel_study.jobs.workers import HERE
+from recon.plumbing.outputs import atomic
 
 
 @dataclass(frozen=True)

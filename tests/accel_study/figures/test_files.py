@@ -2,8 +2,9 @@ import csv
 
 import pandas as pd
 
-from accel_study.figures.files import save_figure, write_csv, write_results
+from accel_study.figures.files import save_figure, write_csv
 from accel_study.figures.style import journal_style, new_figure
+from accel_study.jobs.results import write_results
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 from accel_study.cli import app
-from accel_study.flow.masks import read_mask
+from accel_study.masks import read_mask
 from recon import Geometry, InputError
 from recon.formats.nifti import write_nifti
 from recon.formats.result_file import write_result

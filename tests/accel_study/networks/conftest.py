@@ -7,11 +7,11 @@ import pytest
 import torch
 from torch import nn
 
-from accel_study.networks.recipe import Design, Recipe
+from accel_study.networks.recipe import Architecture, Recipe
 from accel_study.networks.task import Task
 
 
-class ToyDesign(Design, frozen=True):
+class ToyDesign(Architecture, frozen=True):
     def build(self):
         layers = [nn.Conv3d(1, 12, 3, padding=1), nn.BatchNorm3d(12), nn.Dropout(0.1)]
         return nn.Sequential(*layers, nn.Conv3d(12, 1, 1))

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recon
-from accel_study.segmentation import centreline_dice, dice, inference, load_model, segment
+from accel_study.segmentation import centreline_dice, dice, inference, load_segmenter, segment
 from accel_study.segmentation.intensity import vessel_level
 from recon.simulation import Protocol, simulate_subject
 
@@ -76,4 +76,4 @@ def test_wrong_input_is_refused(tube):
     with pytest.raises(recon.InputError, match="NaN"):
         segment(angiogram * np.nan, geometry)
     with pytest.raises(recon.InputError, match="no such file"):
-        load_model("missing.safetensors")
+        load_segmenter("missing.safetensors")

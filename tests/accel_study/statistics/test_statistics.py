@@ -17,7 +17,7 @@ from accel_study.statistics import (
     regress,
     rmse,
 )
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 # Bland and Altman, Lancet 1986, Table 1: peak expiratory flow by two meters, in L/min.
 WRIGHT = [494, 395, 516, 434, 476, 557, 413, 442, 650, 433, 417, 656, 267, 478, 178, 423, 427]

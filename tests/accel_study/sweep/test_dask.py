@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from accel_study import Workers, run_sweep
-from accel_study.cohort import workers
-from recon.errors import InputError
+from accel_study.jobs import workers
+from recon.plumbing.errors import InputError
 
 distributed = pytest.importorskip("distributed")
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from accel_study import vessel_mask
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 
 
 def test_the_brightest_tenth_of_a_percent_stays_unless_isolated():

@@ -22,7 +22,8 @@ from accel_study import (
 )
 from accel_study.cohort.accelerations import parse_accelerations
 from accel_study.sweep import probes, run
-from recon.errors import InputError
+from recon.plumbing.code_version import source_files
+from recon.plumbing.errors import InputError
 
 SMALL = {"accels": "1,2.5", "fraction": 0.01}
 
@@ -92,17 +93,18 @@ def test_nothing_stale_is_reused(sweep, manifest):
 
 def test_the_key_covers_all_the_code_that_a_measurement_runs(manifest):
     scan, _ = load_manifest(manifest).subject("sim-1").load()
-    design, ran = run.Design.of("default", [2], 0.01, None), set()
+    design, ran = run.SweepDesign.of("default", [2], 0.01, None), set()
     sys.setprofile(lambda frame, *_: ran.add(frame.f_code.co_filename))
     try:
         design.probes()[0](next(probes.run_trials(scan, {"gridding": [2]}, design.settings, 0.01)))
     finally:
         sys.setprofile(None)
-    package = Path(cli.__file__).parent
-    ours = {Path(name).relative_to(package) for name in ran if Path(name).is_relative_to(package)}
-    uncovered = {str(path) for path in ours if not path.as_posix().startswith(probes.SOURCES)}
-    assert len(ours) > 8
-    assert uncovered <= {"shipped.py", "sweep/run.py"}
+    root = Path(cli.__file__).parents[1]
+    packages = tuple(str(root / name) for name in ("recon", "accel_study"))
+    ours = {Path(name) for name in ran if name.startswith(packages)}
+    modules = frozenset({probes.__name__, design.probes()[0].measure.__module__})
+    assert len(ours) > 30
+    assert ours - source_files(modules) <= {Path(run.__file__)}
 
 
 def test_a_model_is_not_tested_on_what_it_learnt_from(sweep, tmp_path):

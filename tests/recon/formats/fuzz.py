@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from recon.errors import InputError
 from recon.formats import describe_scan, read_scan, scan_files
+from recon.plumbing.errors import InputError
 from tests.recon.formats.examples import WRITERS, all_samples, example, radial, write_as
 
 SPARE_MEMORY = 2**30

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recon.errors import InputError
 from recon.formats import read_scan, scan_from_arrays
-from recon.formats.trajectory import as_spokes
+from recon.formats.raw.trajectory import as_spokes
+from recon.plumbing.errors import InputError
 from tests.recon.formats.examples import (
     all_samples,
     complex_noise,

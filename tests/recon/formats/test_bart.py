@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import recon
-from recon.errors import InputError
 from recon.formats import ScanOverrides, read_scan
+from recon.plumbing.errors import InputError
 from tests.recon.formats.examples import POINT, all_samples, example, write_cfl
 
 

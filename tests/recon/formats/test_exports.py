@@ -12,7 +12,7 @@ from vtkmodules.vtkIOXML import vtkXMLImageDataReader, vtkXMLPolyDataReader
 
 from recon import Geometry, InputError, Result
 from recon.formats import export, export_paths, open_result, write_result
-from recon.formats.vtk import write_polylines
+from recon.formats.exports.vtk import write_polylines
 
 TILT = Rotation.from_euler("xyz", [20, -35, 50], degrees=True).as_matrix()
 CENTRE = np.array([10.0, -25, 40])

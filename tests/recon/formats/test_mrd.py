@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from recon.errors import InputError
 from recon.formats import ScanOverrides, describe_scan, read_scan
-from recon.formats.mrd.records import Records
+from recon.formats.raw.mrd.records import Records
+from recon.plumbing.errors import InputError
 from recon.sampling.gating import gate
 from recon.velocity.maxwell import maxwell_phase
 from tests.recon.formats.examples import (

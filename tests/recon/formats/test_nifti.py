@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from recon.errors import InputError
 from recon.formats.nifti import read_nifti, write_nifti
+from recon.plumbing.errors import InputError
 
 OBLIQUE = Rotation.from_euler("xyz", [20, -35, 50], degrees=True).as_matrix()
 PERMUTED = np.array([[0, 0, -1], [1, 0, 0], [0, 1, 0]])

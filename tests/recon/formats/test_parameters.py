@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from recon.errors import InputError
 from recon.formats import ScanOverrides, read_scan
-from recon.formats.parameters import read_sidecar
+from recon.formats.parameters.overrides import read_sidecar
+from recon.plumbing.errors import InputError
 from tests.recon.formats.examples import example, radial, write_as, write_sidecar, write_uw_cpp
 
 TRAPEZOID = [[0, 0, 0, 0], [0.1, 20, 0, 10], [1.1, 20, 0, 10], [1.2, 0, 0, 0]]

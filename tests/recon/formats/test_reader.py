@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import recon
-from recon.errors import InputError
-from recon.formats import describe_scan, read_scan, reader, scan_files, scan_identity
-from recon.formats.parameters import ScanOverrides
+from recon.formats import describe_scan, read_scan, scan_files, scan_identity
+from recon.formats.parameters.overrides import ScanOverrides
+from recon.plumbing import identity
+from recon.plumbing.errors import InputError
 from tests.recon.formats.examples import (
     MATRIX,
     POINT,
@@ -141,7 +142,7 @@ def test_lists_every_file_that_it_reads(name, tmp_path):
 def test_identity_notices_one_changed_sample_behind_an_old_date(
     hashed_bytes, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(reader, "_HASHED_BYTES", hashed_bytes)
+    monkeypatch.setattr(identity, "HASHED_BYTES", hashed_bytes)
     truth = example()
     path = write_as("uw-cpp.h5", tmp_path, truth)
     before, stat = (read_scan(path).identity, scan_identity(path)), path.stat()

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from recon.errors import InputError
 from recon.formats import ScanOverrides, read_scan, scan_from_arrays, write_uw
+from recon.plumbing.errors import InputError
 from tests.recon.formats.examples import all_samples, example, radial, write_as, write_uw_cpp
 
 VENC = ScanOverrides(venc_cm_s=80)

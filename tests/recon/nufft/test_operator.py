@@ -7,7 +7,7 @@ from scipy.ndimage import map_coordinates
 from recon import InputError
 from recon.nufft import Nufft
 from recon.nufft.exact import exact_adjoint, exact_forward
-from recon.threads import set_threads, thread_count
+from recon.plumbing.threads import set_threads, thread_count
 
 TOLERANCE = 2e-3
 

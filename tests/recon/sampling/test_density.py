@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 import recon
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 from recon.sampling.density import density_weights, limit_noise
 from recon.sampling.subsample import kept_spokes
 from recon.scan import Spokes

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import recon
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 from recon.sampling.gating import cardiac_cycle_s, gate
 from recon.sampling.heartbeats import find_heartbeats
 from recon.sampling.subsample import kept_spokes

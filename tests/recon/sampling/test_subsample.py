@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 from recon.sampling.subsample import kept_spokes
 
 

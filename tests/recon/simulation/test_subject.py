@@ -5,8 +5,8 @@ import h5py
 import numpy as np
 import pytest
 
-from recon.errors import InputError
 from recon.nufft.exact import exact_adjoint
+from recon.plumbing.errors import InputError
 from recon.simulation import (
     SIMULATOR_VERSION,
     Protocol,

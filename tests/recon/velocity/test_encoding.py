@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from recon.errors import InputError
+from recon.plumbing.errors import InputError
 from recon.velocity.encoding import (
     BALANCED,
     FIVE_POINT,

@@ -6,10 +6,10 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import recon
-from recon import threads
-from recon.errors import InputError
 from recon.geometry import Geometry
 from recon.nufft import Nufft
+from recon.plumbing import threads
+from recon.plumbing.errors import InputError
 from recon.scan import RawScan, Spokes
 from recon.velocity import slabs
 from recon.velocity.angiogram import angiogram

@@ -1,0 +1,1 @@
+"""Whole-cohort jobs, built on the libraries beside them."""

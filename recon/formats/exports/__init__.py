@@ -1,0 +1,1 @@
+"""Results as files for other programs. `kinds` has the table of formats."""

@@ -1,5 +1,0 @@
-"""MRD (ISMRMRD) files in HDF5."""
-
-from recon.formats.mrd.reading import find_group, read_mrd
-
-__all__ = ["find_group", "read_mrd"]

@@ -1,0 +1,1 @@
+"""Scan parameters as people type them, in sidecars, manifests and flags."""

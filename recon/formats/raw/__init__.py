@@ -1,0 +1,1 @@
+"""Raw k-space files. `reader` has the table of formats."""

@@ -1,0 +1,72 @@
+"""BART's `.cfl` arrays: the samples, with their trajectory and any density weights beside them."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from recon.formats.raw.arrays import array_contents
+from recon.formats.raw.contents import Contents
+from recon.formats.raw.samples import StoredArray
+from recon.plumbing.errors import InputError
+
+_SAMPLES_WORD = re.compile(r"(kspace|ksp|kdata|data)(?!.*(ksp|data))")
+_MAX_HEADER_BYTES = 2**16
+
+
+def bart_files(samples: Path) -> list[Path]:
+    """Return every `.cfl` and `.hdr` of the scan."""
+    arrays = [samples, *_companions(samples)]
+    return [path.with_suffix(suffix) for path in arrays for suffix in (".cfl", ".hdr")]
+
+
+def read_bart(path: Path) -> Contents:
+    trajectory, *density = _companions(path)
+    samples = _stored(path, first=1)
+    k = _stored(trajectory, first=3)
+    weights = [_stored(found, first=1) for found in density]
+    for companion in (k, *weights):
+        if companion.shape[1] != 1:
+            raise InputError("the trajectory and the density must have 1 in the coil dimension")
+    shape = samples.shape[:-1]
+    return array_contents(
+        "BART",
+        shape,
+        samples.dtype,
+        lambda: samples.view().reshape(shape),
+        k.view()[:, 0].real,
+        weights[0].view()[:, 0, ..., 0].real if weights else None,
+    )
+
+
+def _companions(samples: Path) -> list[Path]:
+    """Return the trajectory's file, and the density's if there is one."""
+    stem = samples.stem
+    names = [_SAMPLES_WORD.sub("traj", stem), f"{stem}_traj", "traj", "trajectory"]
+    names = [name for name in dict.fromkeys(names) if name != stem]
+    for name in names:
+        if (trajectory := samples.with_stem(name)).is_file():
+            density = samples.with_stem("dcf".join(re.split(r"traj(?:ectory)?$", name)))
+            has_density = density != trajectory and density.is_file()
+            return [trajectory, density] if has_density else [trajectory]
+    raise InputError(f"has no trajectory beside it; name that {' or '.join(names[:2])}(.cfl, .hdr)")
+
+
+def _stored(path: Path, first: int) -> StoredArray:
+    """Describe (first, sample, spoke, coil, ...) as (encode, coil, spoke, sample, first)."""
+    sizes = [*_dimensions(path.with_suffix(".hdr")), 1, 1, 1]
+    if sizes[0] != first or sum(size > 1 for size in sizes[4:]) > 1:
+        expected = f"({first}, sample, spoke, coil) and at most one more, for the encodes"
+        raise InputError(f"{path.name} has dimensions {sizes[:-3]}, not {expected}")
+    stored = StoredArray(path, 0, (math.prod(sizes[4:]), *sizes[3::-1]), np.dtype("<c8"))
+    stored.check_end(path.name, path.stat().st_size)
+    return stored
+
+
+def _dimensions(header: Path) -> list[int]:
+    with header.open("rb") as file:
+        text = file.read(_MAX_HEADER_BYTES)
+    if not (match := re.search(rb"# *Dimensions\s*\n\s*(\d[\d \t]*)\r?(\n|$)", text)):
+        raise InputError(f"{header.name} has no line of sizes after '# Dimensions'")
+    return [int(size) for size in match[1].split()]

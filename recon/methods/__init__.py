@@ -1,0 +1,1 @@
+"""From k-space to complex images. `method` has what each must offer."""

@@ -1,0 +1,33 @@
+"""What both commands share: messages, progress bars and the handling of bad input."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, TypeVar
+
+from recon.plumbing.errors import InputError
+
+if TYPE_CHECKING:
+    import typer
+
+Item = TypeVar("Item")
+
+
+def say(message: str) -> None:
+    """Tell the user something, keeping standard output free for results."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    """Yield `items`, with a progress bar if standard error is a terminal. Bars may nest."""
+    from tqdm import tqdm
+
+    yield from tqdm(items, description, total, leave=False, disable=None, delay=0.5)
+
+
+def run(app: "typer.Typer") -> None:
+    """Run a command, turning bad input into one line and exit status 1."""
+    try:
+        app()
+    except InputError as error:
+        say(f"error: {error}")
+        sys.exit(1)

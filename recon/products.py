@@ -1,0 +1,63 @@
+"""From the complex images of all encodes to the volumes of a result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from recon.plumbing.arrays import Array, to_host
+from recon.quality.figures import flow_quality
+from recon.result import Result
+from recon.scan import ScanParameters
+from recon.settings import Settings
+from recon.velocity.background import Background, fit_background
+from recon.velocity.encoding import gives_velocity, three_point_encodes
+from recon.velocity.measure import measure_velocity
+from recon.velocity.unwrap import unwrap_velocity
+
+
+@dataclass(frozen=True, eq=False)
+class Decoding:
+    """How a scan's images become velocities. It is learnt once, from the time average.
+
+    Attributes:
+        parameters: the scan's.
+        background: None if the encodes give no velocity.
+    """
+
+    parameters: ScanParameters
+    background: Background | None
+
+    @classmethod
+    def learn(cls, average: Array, parameters: ScanParameters, settings: Settings) -> Self:
+        """Learn from (encode, z, y, x) images of all spokes."""
+        has_velocity = gives_velocity(parameters.first_moments)
+        return cls(parameters, fit_background(average, parameters) if has_velocity else None)
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        """What a result records of this stage. None stands for what does not apply."""
+        return {
+            "first_moments": self.parameters.first_moments,
+            "maxwell_rad_m2": self.parameters.maxwell_rad_m2,
+            "fov_origin": self.parameters.origins.get("fov_mm"),
+            "quality_background_fitted": self.background and self.background.is_fitted,
+        }
+
+
+def decode(images: Array, decoding: Decoding, unwrap: bool = False) -> Result:
+    """One frame from (encode, z, y, x) images. Its attributes are its own quality figures."""
+    parameters, background, quality = decoding.parameters, decoding.background, {}
+    if background is None:
+        volumes = {"magnitude": sum(abs(image) for image in images) / len(images)}
+    else:
+        flow = measure_velocity(images, parameters, background)
+        volumes, quality = flow._asdict(), flow_quality(flow, parameters, background.tissue)
+    if len(images) == 1:
+        volumes["image"] = images[0]
+    if encodes := three_point_encodes(parameters.first_moments):
+        in_a_row = encodes == tuple(range(encodes[0], encodes[0] + 3))  # a view saves a copy
+        volumes["three_point_input"] = images[encodes[0] :][:3] if in_a_row else images[[*encodes]]
+    framed: dict[str, Any] = {name: to_host(volume)[None] for name, volume in volumes.items()}
+    if unwrap and background is not None:
+        unwrap_velocity(framed["velocity"], framed["magnitude"], framed["angiogram"], parameters)
+    return Result(parameters.geometry, **framed, venc_cm_s=parameters.venc_cm_s, attributes=quality)

@@ -1,0 +1,77 @@
+"""From a scan's samples to one coil-combined image per encode, a few coils at a time."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from recon.nufft import Nufft
+from recon.plumbing.arrays import Array, namespace
+from recon.plumbing.console import progress
+from recon.scan import RawScan, Spokes
+
+EDGE_TOLERANCE = 0.1
+"""Cycles per FOV by which a sample may overshoot the matrix before it is left out."""
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The spokes of one encode that make an image.
+
+    Attributes:
+        spokes: (spoke,) their indices in the scan.
+        k: (spoke, sample, 3) on the working device.
+        weights: (spoke, sample) density weights in (cycles per FOV)³, on the working device.
+        work_space: a transform of the image's shape, whose memory all selections share.
+    """
+
+    spokes: np.ndarray
+    k: Array
+    weights: Array
+    work_space: Nufft
+
+    @cached_property
+    def nufft(self) -> Nufft:
+        return self.work_space.with_trajectory(self.k)
+
+
+def select(spokes: Spokes, indices: np.ndarray, weights: np.ndarray, like: Nufft) -> Selection:
+    """Take some spokes to `like`'s device, giving no weight to samples beyond its matrix."""
+    k, weights = like.xp.asarray(_take(spokes.k, indices, axis=0)), like.xp.asarray(weights)
+    for axis, size in enumerate(like.shape[::-1]):
+        if (beyond := abs(k[..., axis]) > size / 2 + EDGE_TOLERANCE).any():
+            weights = weights * ~beyond
+    return Selection(indices, k, weights, like)
+
+
+def grid(scan: RawScan, selections: Sequence[Selection], combination: Array) -> Array:
+    """Grid every encode and combine its coils; gives (encode, z, y, x) complex64."""
+    like = selections[0].work_space
+    images = like.xp.zeros((len(selections), *like.shape), np.complex64)
+    groups = list(like.coil_groups(scan.coil_count))
+    requests = [(encode, coils) for encode in range(len(selections)) for coils in groups]
+    reader = stream_samples(scan, requests)
+    for encode, coils in progress(requests, "gridding"):
+        selection = selections[encode]
+        samples = _take(next(reader), selection.spokes, axis=1)
+        selection.nufft.adjoint(samples, combination[coils], selection.weights, images[encode])
+        del samples
+    return images
+
+
+def stream_samples(scan: RawScan, requests: Sequence[tuple[int, slice]]) -> Iterator[Array]:
+    """Read each (encode, coils) in turn, fetching the next while the caller works."""
+    with ThreadPoolExecutor(1) as reader:
+        pending = [reader.submit(scan.read, *requests[0])]
+        for request in requests[1:]:
+            pending.append(reader.submit(scan.read, *request))
+            yield pending.pop(0).result()
+        yield pending.pop().result()
+
+
+def _take(values: Array, indices: np.ndarray, axis: int) -> Array:
+    if len(indices) == values.shape[axis] and (np.diff(indices) == 1).all():
+        return values
+    return values.take(namespace(values).asarray(indices), axis)

@@ -1,1 +1,0 @@
-"""Iterative reconstruction: regularised CG-SENSE, and locally low rank across frames."""

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from recon import Settings, reconstruct
+from recon.methods.least_squares import solve
+from recon.simulation import Protocol, simulate_subject
+
+
+def rmse(result, truth, mask):
+    return np.sqrt(np.mean((result.velocity - truth)[..., mask] ** 2))
+
+
+@pytest.mark.parametrize("rank", [12, 5])
+def test_the_solver_finds_the_closed_form_even_for_a_singular_prior(rank):
+    rng = np.random.default_rng(0)
+    a, b, right = (rng.standard_normal((12, n, 2)) @ [1, 1j] for n in (20, rank, 1))
+    normal, prior = a @ a.conj().T / 20, b @ b.conj().T / rank
+    expected = prior @ np.linalg.solve(normal @ prior + 0.5 * np.eye(12), right)
+    normal, prior, right = (part.astype(np.complex64) for part in (normal, prior, right))
+    found = solve(normal.__matmul__, right, prior.__matmul__, 0.5, steps=25)
+    assert np.allclose(found, expected, atol=1e-3)
+
+
+def test_sense_has_a_lower_vessel_error_than_gridding_at_6x():
+    subject = simulate_subject(3001, Protocol(matrix=48, voxel_size_mm=1, coils=4, spokes=500))
+    gridding, sense = (
+        rmse(
+            reconstruct(subject.scan, Settings(accel=6, method=method)),
+            subject.truth.velocity,
+            subject.truth.vessel_mask,
+        )
+        for method in ("gridding", "sense")
+    )
+    assert sense < 0.7 * gridding
+
+
+def test_llr_has_a_lower_vessel_error_than_gridding_and_keeps_a_pulse():
+    protocol = Protocol(matrix=36, voxel_size_mm=1.3, coils=2, spokes=500, pulsatile=True)
+    subject = simulate_subject(3001, protocol)
+    truth, mask = subject.truth.velocity_frames(5), subject.truth.vessel_mask
+    gridding = reconstruct(subject.scan, Settings(frames=5))
+    llr = reconstruct(subject.scan, Settings(frames=5, method="llr"))
+    assert rmse(llr, truth, mask) < 0.7 * rmse(gridding, truth, mask)
+    pulse, found = ((v - v.mean(axis=0))[..., mask].ravel() for v in (truth, llr.velocity))
+    assert np.polyfit(pulse, found, 1)[0] > 0.5
