@@ -8,7 +8,7 @@ import typer
 
 from recon.plumbing.console import run, say
 from recon.plumbing.errors import InputError
-from recon.settings import METHODS, Device, MapMethod, Settings
+from recon.settings import METHODS, BackgroundFit, Device, MapMethod, Settings
 from recon.version import __version__
 
 if TYPE_CHECKING:
@@ -49,7 +49,9 @@ def recon_radial(
     seed: Annotated[int, _method("Picks the kept spokes.")] = 0,
     frames: Annotated[int, _method("Cardiac frames.")] = 1,
     view_sharing: Annotated[int, _method("Frames on each side that share outer k-space.")] = 0,
-    method: Annotated[str, _method(f"{', '.join(METHODS)}. llr needs --frames.")] = "gridding",
+    method: Annotated[
+        str | None, _method(f"{', '.join(METHODS)}. Default: llr with --frames, else gridding.")
+    ] = None,
     maps: Annotated[MapMethod, _method("How coil maps are estimated.")] = "lowres",
     iterations: Annotated[int | None, _method("Per round of sense or llr.")] = None,
     regularisation: Annotated[float | None, _method("Of sense or llr.")] = None,
@@ -57,7 +59,11 @@ def recon_radial(
     correct_delays: Annotated[
         bool, _method("Correct gradient delays.", "--correct-delays")
     ] = False,
-    unwrap: Annotated[bool, _method("Unwrap velocities beyond venc.", "--unwrap")] = False,
+    unwrap: Annotated[
+        bool, _method("Unwrap velocities beyond venc.", "--unwrap/--no-unwrap")
+    ] = False,
+    check_encoding: Annotated[bool, _method("Test the encoding against the vessels.")] = True,
+    background: Annotated[BackgroundFit, _method("The fit to static tissue.")] = "auto",
     venc: Annotated[str | None, _scan("Encoding velocity.", "CM_S")] = None,
     fov: Annotated[str | None, _scan("Field of view: one length, or ZxYxX.", "MM")] = None,
     matrix: Annotated[str | None, _scan("Voxels: one size, or ZxYxX.", "N")] = None,
@@ -86,6 +92,8 @@ def recon_radial(
         correct_delays=correct_delays,
         unwrap=unwrap,
         device=device,
+        check_encoding=check_encoding,
+        background=background,
     )
     from recon import formats, set_threads
     from recon.formats.parameters.overrides import parse_overrides

@@ -14,6 +14,7 @@ METHODS = {
 """The methods that have a name. Each is imported when it is used, to keep `--help` quick."""
 
 MapMethod: TypeAlias = Literal["lowres", "espirit"]
+BackgroundFit: TypeAlias = Literal["auto", "second-order", "third-order", "off"]
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 
 MAX_FRAMES = 200
@@ -28,13 +29,17 @@ class Settings:
         seed: picks the kept spokes. For one seed they are nested across accelerations.
         frames: cardiac frames; 1 averages over the cycle.
         view_sharing: frames on each side whose outer k-space each frame borrows.
-        method: a name in `METHODS`, or an instance of your own `recon.Method`.
+        method: a name in `METHODS`, or an instance of your own `recon.Method`. None takes `llr`
+            for a cine without view sharing, and `gridding` otherwise.
         maps: how coil maps are estimated.
         iterations: of `sense` or `llr`; None takes the method's default.
         regularisation: of `sense` or `llr`; None takes the method's default.
         virtual_coils: compress to this many coils first; None keeps them all.
         correct_delays: estimate gradient delays from the spokes, and correct them.
         unwrap: unwrap velocities beyond venc.
+        check_encoding: test the encoding against the direction of the vessels.
+        background: the polynomial fitted to static tissue. `auto` takes the third order only
+            where held-out tissue clearly asks for it.
         device: `auto` takes a GPU that passes a check against the exact sum, else the CPU.
     """
 
@@ -42,7 +47,7 @@ class Settings:
     seed: int = 0
     frames: int = 1
     view_sharing: int = 0
-    method: Any = "gridding"
+    method: Any = None
     maps: MapMethod = "lowres"
     iterations: int | None = None
     regularisation: float | None = None
@@ -50,6 +55,8 @@ class Settings:
     correct_delays: bool = False
     unwrap: bool = False
     device: Device = "auto"
+    check_encoding: bool = True
+    background: BackgroundFit = "auto"
 
     def __post_init__(self) -> None:
         lowest = {"accel": 1, "seed": 0, "frames": 1, "view_sharing": 0}
@@ -59,6 +66,7 @@ class Settings:
             if value is not None and not limit <= value < math.inf:
                 raise InputError(f"{name} must be a number of at least {limit}, not {value}")
         choices = {"maps": get_args(MapMethod), "device": get_args(Device)}
+        choices["background"] = get_args(BackgroundFit)
         if isinstance(self.method, str):
             choices["method"] = tuple(METHODS)
         for name, allowed in choices.items():

@@ -58,7 +58,7 @@ class Method(ABC):
 
 def method_of(settings: Settings) -> Method:
     """Return the method that `settings` names or holds."""
-    method = settings.method
+    method = settings.method or "gridding"
     if isinstance(method, str):
         return pkgutil.resolve_name(METHODS[method])()
     if not isinstance(method, Method):
