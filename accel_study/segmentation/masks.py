@@ -10,6 +10,7 @@ from accel_study.segmentation import intensity
 from accel_study.segmentation.orientation import from_standard, to_standard
 from recon.geometry import Geometry
 from recon.plumbing.errors import InputError
+from recon.result import Result
 
 if TYPE_CHECKING:
     from accel_study.networks.model_file import Model
@@ -40,6 +41,18 @@ def segment(
         loaded = load_segmenter(model, device) if isinstance(model, str | Path) else model
         mask = predict_mask(volume, loaded)
     return from_standard(_without_islands(mask), geometry)
+
+
+def segment_result(
+    result: Result, model: "str | Path | Model" = "default", device: str = "auto"
+) -> np.ndarray:
+    """Return the (z, y, x) bool mask of the vessels in a result's time average.
+
+    The other arguments are those of `segment`.
+    """
+    if result.angiogram is None:
+        raise InputError("has no angiogram, which needs a scan with velocities")
+    return segment(result.time_average.volumes["angiogram"][0], result.geometry, model, device)
 
 
 def is_threshold(model: object) -> bool:
