@@ -1,6 +1,6 @@
+from .formats.images.reader import open_result as open_result
+from .formats.images.reader import read_result as read_result
 from .formats.raw.reader import read_scan as read_scan
-from .formats.result_file import open_result as open_result
-from .formats.result_file import read_result as read_result
 from .formats.result_file import write_result as write_result
 from .geometry import Geometry as Geometry
 from .methods.method import Method as Method

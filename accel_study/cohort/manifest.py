@@ -92,6 +92,7 @@ class _Entry(ScanOverrides):
     file: _Text | None = None
     seed: Annotated[Any, AfterValidator(parse_seeds)] = None
     person: _Text | None = None
+    group: _Text | None = None
     simulation: _Section = {}  # noqa: RUF012 (pydantic copies defaults)
     truth: _Text | None = None
     mask: _Text | None = None
@@ -147,7 +148,8 @@ def _subjects(manifest: _Manifest, path: Path) -> Iterator[Subject]:
         where = f"{path}: subject {number}"
         entry = validated(_Entry, item, where)
         details: dict[str, Any] = {"split": entry.split, "person": entry.person}
-        details |= {"mask": locate(entry.mask), "vessels": entry.vessels or {}}
+        details |= {"group": entry.group, "vessels": entry.vessels or {}}
+        details["mask"] = locate(entry.mask)
         if entry.file:
             details["overrides"] = validated(ScanOverrides, _merged(shared, _given(entry)), where)
             details["truth"] = locate(entry.truth)

@@ -1,8 +1,9 @@
-"""One subject of a study: a raw file or a simulation seed, and what is known about it."""
+"""One subject of a study: a raw file, images or a simulation seed, and what is known about it."""
 
 import re
 import unicodedata
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
@@ -10,11 +11,12 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from accel_study.masks import read_mask
-from recon.formats import read_scan, scan_files, scan_identity
+from recon.formats import is_result, open_result, read_scan, result_files, scan_files
 from recon.formats.parameters.overrides import ScanOverrides
 from recon.geometry import Geometry
 from recon.plumbing.errors import InputError
 from recon.plumbing.identity import digest, file_fingerprint, file_identity
+from recon.result import Result
 from recon.scan import RawScan
 from recon.simulation.protocol import Protocol
 from recon.simulation.truth import Truth, read_truth
@@ -32,14 +34,15 @@ class Subject:
 
     Attributes:
         name: labels its files and table rows.
-        source: the path of a raw scan, or a simulation seed.
+        source: the path of a raw scan, a result or images; or a simulation seed.
         split: what it may be used for.
         person: the same for all scans of one person, which must then share a split.
-        overrides: scan parameters of a raw scan.
+        overrides: scan parameters of a raw scan, or of images from other software.
         protocol: how a seed is scanned.
         truth: for a simulated scan that was saved, its truth file.
         mask: the user's own vessel mask, in NIfTI.
         vessels: where each named vessel is.
+        group: such as `patient` or `control`, for comparing groups.
     """
 
     name: str
@@ -51,6 +54,7 @@ class Subject:
     truth: Path | None = None
     mask: Path | None = None
     vessels: Mapping[str, Place] = field(default_factory=dict)
+    group: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", unicodedata.normalize("NFC", self.name))
@@ -72,19 +76,27 @@ class Subject:
         return not isinstance(self.source, Path) or self.truth is not None
 
     @property
+    def has_kspace(self) -> bool:
+        """True if `load` gives its data, and False if `open_result` does."""
+        return not (isinstance(self.source, Path) and is_result(self.source))
+
+    @property
     def files(self) -> list[Path]:
         """The files that were named for it."""
         return [path for path in (self.source, self.truth, self.mask) if isinstance(path, Path)]
 
     def identity(self) -> str:
-        """Return a digest that changes with anything that `load` gives."""
+        """Return a digest that changes with anything that `load` or `open_result` gives."""
         if not isinstance(self.source, Path):
             return digest(self.source, asdict(self.protocol))
         truth = self.truth and file_identity(self.truth)
-        return digest(scan_identity(self.source), self.overrides.model_dump(mode="json"), truth)
+        data = file_identity(*self._source_files(self.source))
+        return digest(data, self.overrides.model_dump(mode="json"), truth)
 
     def load(self) -> tuple[RawScan, Truth | None]:
         """Open or simulate the scan."""
+        if not self.has_kspace:
+            raise InputError(f"{self.source}: holds images, and this needs raw k-space")
         if isinstance(self.source, Path):
             scan = read_scan(self.source, self.overrides)
             truth = read_truth(self.truth) if self.truth else None
@@ -95,6 +107,12 @@ class Subject:
 
         simulated = simulate_subject(self.source, self.protocol)
         return simulated.scan, simulated.truth
+
+    def open_result(self) -> AbstractContextManager[Result]:
+        """Open the result or the images of a subject that has no k-space."""
+        if not isinstance(self.source, Path) or self.has_kspace:
+            raise InputError(f"{self.name}: is raw k-space; reconstruct it first")
+        return open_result(self.source, self.overrides)
 
     def mask_identity(self) -> str | None:
         return file_identity(self.mask) if self.mask else None
@@ -112,10 +130,13 @@ class Subject:
             return [("person", person) for person in (seed_name(self.source), *people)]
         marks: list[tuple[str, object]] = [("person", person) for person in people]
         try:
-            data = [path for path in scan_files(self.source) if not path.match("*.y*ml")]
+            data = [path for path in self._source_files(self.source) if not path.match("*.y*ml")]
             return [*marks, ("scan", frozenset(map(file_fingerprint, data)))]
         except InputError:  # reported when its turn comes, so that the others still run
             return [*marks, ("scan", self.source)]
+
+    def _source_files(self, path: Path) -> list[Path]:
+        return scan_files(path) if self.has_kspace else result_files(path)
 
 
 def seed_name(seed: int) -> str:

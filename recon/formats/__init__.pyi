@@ -1,5 +1,10 @@
 from .exports.kinds import export as export
 from .exports.kinds import export_paths as export_paths
+from .images.reader import is_result as is_result
+from .images.reader import open_result as open_result
+from .images.reader import read_result as read_result
+from .images.reader import result_files as result_files
+from .images.reader import result_identity as result_identity
 from .parameters.overrides import ScanOverrides as ScanOverrides
 from .raw.arrays import scan_from_arrays as scan_from_arrays
 from .raw.describe import describe_scan as describe_scan
@@ -7,6 +12,4 @@ from .raw.reader import read_scan as read_scan
 from .raw.reader import scan_files as scan_files
 from .raw.reader import scan_identity as scan_identity
 from .raw.uw import write_uw as write_uw
-from .result_file import open_result as open_result
-from .result_file import read_result as read_result
 from .result_file import write_result as write_result

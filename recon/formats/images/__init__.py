@@ -1,0 +1,1 @@
+"""Images that are already reconstructed: our results, and what other software wrote."""
