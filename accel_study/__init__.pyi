@@ -11,6 +11,7 @@ from .jobs.workers import Workers as Workers
 from .networks.training import train as train
 from .report.run import write_report as write_report
 from .segmentation.masks import segment as segment
+from .segmentation.masks import segment_result as segment_result
 from .shipped import shipped_path as shipped_path
 from .sweep.figure import acceleration_figure as acceleration_figure
 from .sweep.mask import vessel_mask as vessel_mask
