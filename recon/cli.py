@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from recon.options import SharedOptions, with_shared_options
 from recon.plumbing.console import run, say
 from recon.plumbing.errors import InputError
-from recon.settings import METHODS, BackgroundFit, Device, MapMethod, Settings
+from recon.settings import METHODS, Device, MapMethod, Settings
 from recon.version import __version__
 
 if TYPE_CHECKING:
@@ -35,7 +36,9 @@ def _method(text: str, *names: str, **details: Any) -> Any:
 
 
 @app.command()
+@with_shared_options
 def recon_radial(
+    shared: SharedOptions,
     scan: Annotated[
         Path | None,
         typer.Argument(
@@ -56,14 +59,6 @@ def recon_radial(
     iterations: Annotated[int | None, _method("Per round of sense or llr.")] = None,
     regularisation: Annotated[float | None, _method("Of sense or llr.")] = None,
     virtual_coils: Annotated[int | None, _method("Compress to this many coils.")] = None,
-    correct_delays: Annotated[
-        bool, _method("Correct gradient delays.", "--correct-delays")
-    ] = False,
-    unwrap: Annotated[
-        bool, _method("Unwrap velocities beyond venc.", "--unwrap/--no-unwrap")
-    ] = False,
-    check_encoding: Annotated[bool, _method("Test the encoding against the vessels.")] = True,
-    background: Annotated[BackgroundFit, _method("The fit to static tissue.")] = "auto",
     venc: Annotated[str | None, _scan("Encoding velocity.", "CM_S")] = None,
     fov: Annotated[str | None, _scan("Field of view: one length, or ZxYxX.", "MM")] = None,
     matrix: Annotated[str | None, _scan("Voxels: one size, or ZxYxX.", "N")] = None,
@@ -89,11 +84,8 @@ def recon_radial(
         iterations=iterations,
         regularisation=regularisation,
         virtual_coils=virtual_coils,
-        correct_delays=correct_delays,
-        unwrap=unwrap,
         device=device,
-        check_encoding=check_encoding,
-        background=background,
+        **shared,
     )
     from recon import formats, set_threads
     from recon.formats.parameters.overrides import parse_overrides

@@ -47,7 +47,7 @@ class Imaging:
     def prepare(
         cls, scan: RawScan, settings: Settings, work_space: Nufft, reweigh: Reweigh
     ) -> Self:
-        scan = corrected(subsample(scan, settings.accel, settings.seed), settings)
+        scan = corrected(subsample(scan, settings), settings)
         moments = scan.parameters.first_moments
         kept, gating = [spokes.used for spokes in scan.spokes], None
         if settings.frames > 1:

@@ -15,6 +15,7 @@ METHODS = {
 
 MapMethod: TypeAlias = Literal["lowres", "espirit"]
 BackgroundFit: TypeAlias = Literal["auto", "second-order", "third-order", "off"]
+Subsampling: TypeAlias = Literal["random", "first"]
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 
 MAX_FRAMES = 200
@@ -40,6 +41,7 @@ class Settings:
         check_encoding: test the encoding against the direction of the vessels.
         background: the polynomial fitted to static tissue. `auto` takes the third order only
             where held-out tissue clearly asks for it.
+        subsampling: `first` keeps the first spokes in time, as stopping the scan early would.
         device: `auto` takes a GPU that passes a check against the exact sum, else the CPU.
     """
 
@@ -57,6 +59,7 @@ class Settings:
     device: Device = "auto"
     check_encoding: bool = True
     background: BackgroundFit = "auto"
+    subsampling: Subsampling = "random"
 
     def __post_init__(self) -> None:
         lowest = {"accel": 1, "seed": 0, "frames": 1, "view_sharing": 0}
@@ -66,7 +69,7 @@ class Settings:
             if value is not None and not limit <= value < math.inf:
                 raise InputError(f"{name} must be a number of at least {limit}, not {value}")
         choices = {"maps": get_args(MapMethod), "device": get_args(Device)}
-        choices["background"] = get_args(BackgroundFit)
+        choices |= {"background": get_args(BackgroundFit), "subsampling": get_args(Subsampling)}
         if isinstance(self.method, str):
             choices["method"] = tuple(METHODS)
         for name, allowed in choices.items():

@@ -26,9 +26,6 @@ Overwrite = Annotated[
 Accel = Annotated[str, typer.Option(help="Accelerations: numbers ≥ 1, with commas between.")]
 Seed = Annotated[int, typer.Option(help="Picks the spokes that are kept.")]
 VirtualCoils = Annotated[int | None, typer.Option(help="Compress to this many coils first.")]
-CorrectDelays = Annotated[
-    bool, typer.Option("--correct-delays", help="Estimate and correct gradient delays.")
-]
 ModelName = Annotated[
     str, typer.Option(help="The 3-point model: a shipped name, a file, or a folder from train.")
 ]

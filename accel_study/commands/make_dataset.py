@@ -6,11 +6,14 @@ from typing import Annotated, Literal
 import typer
 
 from accel_study.commands import cohort_options as options
+from recon.options import SharedOptions, with_shared_options
 from recon.plumbing.console import say
 from recon.settings import Settings
 
 
+@with_shared_options
 def make_dataset(
+    shared: SharedOptions,
     manifest: options.Manifest = None,
     output: options.Output = Path("dataset"),
     accel: options.Accel = "1,2,4,6",
@@ -19,7 +22,6 @@ def make_dataset(
     ] = "compact",
     seed: options.Seed = 0,
     virtual_coils: options.VirtualCoils = None,
-    correct_delays: options.CorrectDelays = False,
     overwrite: options.Overwrite = False,
     device: options.DeviceName = "auto",
     processes: options.Processes = None,
@@ -34,9 +36,7 @@ def make_dataset(
         output,
         accels=accel,
         layout=layout,
-        settings=Settings(
-            seed=seed, virtual_coils=virtual_coils, correct_delays=correct_delays, device=device
-        ),
+        settings=Settings(seed=seed, virtual_coils=virtual_coils, device=device, **shared),
         workers=options.choose_workers(processes, gpus, scheduler),
         overwrite=overwrite,
     )

@@ -6,11 +6,14 @@ from typing import Annotated
 import typer
 
 from accel_study.commands import cohort_options as options
+from recon.options import SharedOptions, with_shared_options
 from recon.plumbing.console import say
 from recon.settings import Settings
 
 
+@with_shared_options
 def report(
+    shared: SharedOptions,
     manifest: options.Manifest = None,
     output: options.Output = Path("report"),
     model: options.ModelName = "default",
@@ -25,7 +28,6 @@ def report(
     fraction: options.Fraction = 0.001,
     seed: options.Seed = 0,
     virtual_coils: options.VirtualCoils = None,
-    correct_delays: options.CorrectDelays = False,
     overwrite: options.Overwrite = False,
     device: options.DeviceName = "auto",
     processes: options.Processes = None,
@@ -33,9 +35,7 @@ def report(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Write one HTML page with every figure and table of both papers, for the test subjects."""
-    settings = Settings(
-        seed=seed, virtual_coils=virtual_coils, correct_delays=correct_delays, device=device
-    )
+    settings = Settings(seed=seed, virtual_coils=virtual_coils, device=device, **shared)
     workers = options.choose_workers(processes, gpus, scheduler)
 
     from accel_study.report.page import PAGE

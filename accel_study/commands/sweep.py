@@ -6,11 +6,14 @@ from typing import Annotated
 import typer
 
 from accel_study.commands import cohort_options as options
+from recon.options import SharedOptions, with_shared_options
 from recon.plumbing.console import say
 from recon.settings import Settings
 
 
+@with_shared_options
 def sweep(
+    shared: SharedOptions,
     manifest: options.Manifest = None,
     output: options.Output = Path("sweep"),
     model: options.ModelName = "default",
@@ -20,7 +23,6 @@ def sweep(
     frames: Annotated[int, typer.Option(help="Cardiac frames, which llr needs.")] = 1,
     seed: options.Seed = 0,
     virtual_coils: options.VirtualCoils = None,
-    correct_delays: options.CorrectDelays = False,
     overwrite: options.Overwrite = False,
     device: options.DeviceName = "auto",
     processes: options.Processes = None,
@@ -33,8 +35,8 @@ def sweep(
         frames=frames,
         method=method,
         virtual_coils=virtual_coils,
-        correct_delays=correct_delays,
         device=device,
+        **shared,
     )
     workers = options.choose_workers(processes, gpus, scheduler)
 

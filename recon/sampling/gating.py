@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,7 +23,8 @@ class Gating:
     Attributes:
         spokes: one entry per encode.
         accepted: per encode, the sorted indices of the kept spokes in regular beats.
-        bins: per encode, the frame of each accepted spoke.
+        phases: per encode, each accepted spoke's place in its beat, from 0 to just under 1.
+            Interleaved encodes have equal ones.
         frames: how many there are.
         cycle_s: the median R-R interval.
         rejected_beats: missed triggers and other irregular beats.
@@ -30,10 +32,15 @@ class Gating:
 
     spokes: Sequence[Spokes]
     accepted: Sequence[np.ndarray]
-    bins: Sequence[np.ndarray]
+    phases: Sequence[np.ndarray]
     frames: int
     cycle_s: float
     rejected_beats: int
+
+    @cached_property
+    def bins(self) -> Sequence[np.ndarray]:
+        """Per encode, the frame of each accepted spoke."""
+        return [(phase * self.frames).astype(int) for phase in self.phases]
 
     def frame(
         self, encode: int, frame: int, view_sharing: int = 0
@@ -78,7 +85,7 @@ def gate(
     leader = len(spokes) // 2 if leader is None else leader
     rhythms = [_heartbeats(*pair) for pair in zip(spokes, kept, strict=True)]
     lead = rhythms[leader]
-    accepted, bins = [], []
+    accepted, phases = [], []
     for encode, rhythm in enumerate(rhythms):
         if rhythm is None or lead is None:
             raise InputError(
@@ -88,14 +95,14 @@ def gate(
         follows = np.array_equal(kept[encode], kept[leader]) and _are_interleaved(rhythm, lead)
         phase = (lead if follows else rhythm).phase
         accepted.append(kept[encode][~np.isnan(phase)])
-        bins.append((phase[~np.isnan(phase)] * frames).astype(int))
-        fewest = np.bincount(bins[-1], minlength=frames).min()
+        phases.append(phase[~np.isnan(phase)])
+        fewest = np.bincount((phases[-1] * frames).astype(int), minlength=frames).min()
         if fewest < MIN_SPOKES:
             raise InputError(
                 f"frames: with {frames}, one frame has only {fewest} spokes; use fewer"
             )
     assert lead is not None
-    return Gating(spokes, accepted, bins, frames, lead.cycle_s, lead.rejected)
+    return Gating(spokes, accepted, phases, frames, lead.cycle_s, lead.rejected)
 
 
 def cardiac_cycle_s(spokes: Spokes, kept: np.ndarray) -> float | None:

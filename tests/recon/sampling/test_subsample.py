@@ -4,7 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recon.plumbing.errors import InputError
-from recon.sampling.subsample import kept_spokes
+from recon.sampling.subsample import kept_spokes, subsample
+from recon.scan import RawScan, Spokes
+from recon.settings import Settings
 
 
 @given(st.integers(100, 5000), st.floats(1, 8), st.floats(1, 8), st.integers(0, 2**32))
@@ -29,3 +31,9 @@ def test_encodes_with_a_few_more_spokes_keep_the_same_ones():
 def test_impossible_accelerations_are_refused(accel):
     with pytest.raises(InputError, match="accel"):
         kept_spokes(100, accel, 0)
+
+
+@pytest.mark.parametrize("time_s, first", [(None, [0, 1]), (np.array([5, 3, 1, 4, 2, 6]), [2, 4])])
+def test_stopping_early_keeps_the_first_spokes_in_time(time_s, first):
+    scan = RawScan("scan", "", (Spokes(np.zeros((6, 2, 3)), time_s=time_s),), 1, None, None)
+    assert subsample(scan, Settings(accel=3, subsampling="first")).spokes[0].used.tolist() == first
