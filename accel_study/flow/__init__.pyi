@@ -4,6 +4,7 @@ from .compare import flow_agreement as flow_agreement
 from .compare import pair_flows as pair_flows
 from .measure import Flow as Flow
 from .measure import measure_flow as measure_flow
+from .measure import measure_on_planes as measure_on_planes
 from .pictures import branch_figure as branch_figure
 from .pictures import draw_streamlines as draw_streamlines
 from .pictures import streamline_figure as streamline_figure

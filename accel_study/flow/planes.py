@@ -1,7 +1,7 @@
 """Area, flow and velocity in every plane and frame."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from accel_study.flow.blood import Blood
 from accel_study.flow.lumen import find_lumen
 from accel_study.flow.skeleton import FLATNESS
 from accel_study.flow.tree import PLANE_SPACING_MM, VesselTree
+from accel_study.flow.waveform import align
 
 SLAB_SD_VOXELS = 0.6
 """The thinnest Gaussian whose samples sum to one (within 0.2%) wherever it lies on the grid."""
@@ -21,11 +22,13 @@ class Cuts:
     """What the planes of one branch hold. Signs follow the centreline.
 
     Attributes:
+        point: (plane,) the centreline's point that each lies at.
         area_mm2: (plane,) of the lumen.
         flow_ml_s: (plane, frame).
         peak_velocity_cm_s: (plane, frame), through the plane at its fastest voxel.
     """
 
+    point: np.ndarray
     area_mm2: np.ndarray
     flow_ml_s: np.ndarray
     peak_velocity_cm_s: np.ndarray
@@ -51,8 +54,25 @@ class Cuts:
         """(frame,) the median over the planes."""
         return np.median(self.flow_ml_s, axis=0)
 
-    def reversed(self) -> "Cuts":
-        return Cuts(self.area_mm2[::-1], -self.flow_ml_s[::-1], -self.peak_velocity_cm_s[::-1])
+    @property
+    def pulsatility_index(self) -> np.ndarray:
+        """(plane,) from the fit of the branch's waveform: a plane's own extremes are its noise."""
+        swing = np.ptp(self.waveform_ml_s) * align(self.flow_ml_s, self.waveform_ml_s)[1]
+        mean = np.abs(self.flow_ml_s.mean(axis=1))
+        return np.divide(swing, mean, out=np.zeros_like(swing), where=mean > 0)
+
+    def subset(self, chosen: np.ndarray | slice) -> "Cuts":
+        return Cuts(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def reversed(self, point_count: int) -> "Cuts":
+        """The same planes, along a centreline of `point_count` points that was turned round."""
+        turned = replace(
+            self,
+            point=point_count - 1 - self.point,
+            flow_ml_s=-self.flow_ml_s,
+            peak_velocity_cm_s=-self.peak_velocity_cm_s,
+        )
+        return turned.subset(slice(None, None, -1))
 
 
 def cut_planes(blood: Blood, tree: VesselTree) -> Iterator[Cuts]:
@@ -73,7 +93,7 @@ def cut_planes(blood: Blood, tree: VesselTree) -> Iterator[Cuts]:
             near = np.linalg.norm(offset, axis=1) <= FLATNESS * line.radius_mm[point] + reach
             own = own[near]
             rows.append(_cut(blood, own, lumen.inside[own], offset[near], normals[point]))
-        yield Cuts(*map(np.array, zip(*rows, strict=True)))
+        yield Cuts(np.array(line.planes), *map(np.array, zip(*rows, strict=True)))
         first += count
 
 

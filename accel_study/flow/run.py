@@ -1,26 +1,22 @@
 """`accel-study flow` as a function: from files to a folder of results."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import recon
 from accel_study.cohort.subject import Subject
-from accel_study.flow.blood import require_measurable
 from accel_study.flow.files import write_comparison, write_flow
-from accel_study.flow.measure import Flow, measure_flow
+from accel_study.flow.measure import Flow, automatic_mask, measure_flow, measure_on_planes
 from accel_study.flow.names import Names
-from accel_study.masks import read_mask, reorient
-from accel_study.segmentation.files import holds_mask, load_method, mean_angiogram
-from accel_study.segmentation.masks import segment
+from accel_study.masks import read_mask
+from accel_study.segmentation.files import holds_mask, load_method
 from recon import simulation
+from recon.formats import open_result
 from recon.formats.nifti import write_nifti
-from recon.formats.result_file import open_result
 from recon.plumbing.errors import InputError, reading_file
 from recon.plumbing.identity import digest, file_identity
 from recon.plumbing.outputs import claim_file, claim_folder
@@ -78,9 +74,9 @@ def run_flow(job: FlowJob, output: Path, *, device: str = "auto", overwrite: boo
         names = {**_subject_names(job.subject), **job.names}
         source = job.result or (job.subject and job.subject.name)
         with reading_file(source):
-            mask = _automatic_mask(result, method) if mask is None else mask
+            mask = automatic_mask(result, method) if mask is None else mask
             flow = measure_flow(result, mask, names)
-        other = _measure_other(job, result, mask, flow)
+        other = _measure_other(job, result, flow)
     if description:
         inputs = [Path(path) for path in (job.result, job.compare, job.compare_mask) if path]
         is_same = partial(holds_mask, mask=mask, geometry=result.geometry)
@@ -116,26 +112,13 @@ def _subject_names(subject: Subject | None) -> Names:
     return {vessel.name: vessel.centreline_mm for vessel in truth.vessels} | dict(subject.vessels)
 
 
-def _automatic_mask(result: Result, method: Any) -> np.ndarray:
-    require_measurable(result)
-    mask = segment(mean_angiogram(result), result.geometry, method)
-    if not mask.any():
-        raise InputError("there is no flow to measure: no vessels were found in its angiogram")
-    return mask
-
-
-def _measure_other(job: FlowJob, result: Result, mask: np.ndarray, flow: Flow) -> Flow | None:
-    if job.compare_mask:
-        mask = read_mask(job.compare_mask, result.geometry)
-    if job.compare:
-        with open_result(job.compare) as other, reading_file(job.compare):
-            return measure_flow(
-                other, reorient(mask, result.geometry, other.geometry), tree=flow.tree
-            )
-    if job.compare_mask:
-        with reading_file(job.compare_mask):
-            return measure_flow(result, mask, tree=flow.tree)
-    return None
+def _measure_other(job: FlowJob, result: Result, flow: Flow) -> Flow | None:
+    if not (job.compare or job.compare_mask):
+        return None
+    with open_result(job.compare) if job.compare else nullcontext(result) as other:
+        mask = read_mask(job.compare_mask, other.geometry) if job.compare_mask else None
+        with reading_file(job.compare or job.compare_mask):
+            return measure_on_planes(flow, other, mask)
 
 
 def _record(job: FlowJob, result: Result, mask: Path | None, method: str | None) -> dict[str, Any]:

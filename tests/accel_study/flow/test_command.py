@@ -135,9 +135,7 @@ def test_a_static_scan_with_no_mask_is_refused(fork):
         (np.zeros_like, grid(40), "mask.nii.gz: the mask is empty"),
         (np.ones_like, grid(40), "too many for vessels"),
         (lambda mask: mask & (np.arange(40) == 2)[:, None, None], grid(40), "no vessel|no flow"),
-        (lambda mask: mask[1:-1, 1:-1, 1:-1], grid(38), "mask.nii.gz: is on another grid"),
-        (np.copy, grid(40, centre_mm=(0.5, 0, 0)), "mask.nii.gz: is on another grid"),
-        (np.copy, Geometry.from_fov((40, 40, 40), 41), "mask.nii.gz: is on another grid"),
+        (np.copy, grid(40, centre_mm=(50, 0, 0)), "mask.nii.gz: lies 100% outside"),
     ],
 )
 def test_an_unusable_mask_is_refused(fork, change, geometry, cause):

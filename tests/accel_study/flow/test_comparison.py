@@ -43,7 +43,7 @@ def test_a_vessel_that_the_second_mask_misses_has_no_flow(fork):
     pairs = pair_flows(flow, other).query("measure == 'net_flow_ml_s'")
     assert pairs["vessel"].tolist() == ["kept", "missed"]
     assert pairs["estimate"].tolist() == approx([tubes[1].flow_ml_s, 0], rel=0.02)
-    assert not other.branches.isna().any(axis=None)
+    assert not other.branches.drop(columns="pulsatility_change_per_cm").isna().any(axis=None)
 
 
 def test_flows_on_different_planes_are_not_paired(fork):
