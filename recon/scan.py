@@ -11,6 +11,8 @@ from recon.geometry import Geometry
 
 ASSUMED = "assumed"
 """The origin of a FOV that nobody gave: voxels then count as 1 mm, and lengths mean nothing."""
+DEFAULT = "default"
+"""The origin of any other value that nobody gave."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,8 @@ class ScanParameters:
         geometry: the grid to reconstruct on.
         first_moments: (encode, 3). Velocity v, in image axes (x, y, z), gives encode e the phase
             π · first_moments[e] · v / venc. The 4-point referenced rows hold ±0.5.
-        venc_cm_s: None only for a one-encode scan.
+        venc_cm_s: None only for a one-encode scan. Of a venc per axis it is the lowest, and the
+            other axes' first moments are smaller in proportion.
         maxwell_rad_m2: (encode, 4), the concomitant phase's A, B, C and D in magnet axes.
         origins: for each parameter's sidecar key, where its value came from.
     """
@@ -65,6 +68,11 @@ class ScanParameters:
     venc_cm_s: float | None = None
     maxwell_rad_m2: np.ndarray | None = None
     origins: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def encoding_is_assumed(self) -> bool:
+        """Whether the first moments are only the usual ones for so many encodes."""
+        return self.origins.get("encoding") == DEFAULT
 
 
 @dataclass(frozen=True, eq=False)
