@@ -62,6 +62,23 @@ def three_point_encodes(moments: np.ndarray) -> tuple[int, int, int] | None:
     return x, y, z
 
 
+def three_point_gains(moments: ArrayLike) -> np.ndarray:
+    """Return the (x, y, z) gains of an encoding that has a 3-point input.
+
+    Its phase differences are those of the referenced encodes for the velocity gains · v. They are
+    1 in the referenced encoding, −1 in the negated one, and below 1 along an axis of higher venc.
+    """
+    moments = np.asarray(moments, float)
+    encodes = three_point_encodes(moments)
+    assert encodes is not None
+    return _gains(moments[[*encodes]])
+
+
+def _gains(rows: np.ndarray) -> np.ndarray:
+    """For (..., 3, 3) moments, by how much encode i exceeds the other two along axis i."""
+    return 1.5 * np.diagonal(rows, axis1=-2, axis2=-1) - 0.5 * rows.sum(axis=-2)
+
+
 def calibration_encodes(moments: np.ndarray) -> tuple[int, ...]:
     """Return the encodes from which all that the encodes share is learnt, such as coil maps.
 
