@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from recon.formats.limits import MAX_MATRIX
-from recon.formats.nifti import read_nifti
+from recon.formats.nifti import read_nifti_frames
 from recon.geometry import Geometry
 from recon.plumbing.errors import InputError, reading_file
 
@@ -141,11 +141,6 @@ def _require_same_place(labels: np.ndarray, grid: Geometry, target: Geometry) ->
         raise InputError(f"has lost its world coordinates; save it with the scan's affine: {grids}")
     if not inside > (0 if is_wider else 0.5):
         raise InputError(f"lies {1 - inside:.0%} outside the scan: {grids}")
-
-
-def read_nifti_frames(path: str | Path) -> tuple[Iterable[np.ndarray], Geometry]:
-    volume, grid = read_nifti(path)
-    return [volume], grid
 
 
 def _read_nrrd(path: str | Path) -> tuple[Iterable[np.ndarray], Geometry]:

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from accel_study.flow.labels import with_walls
 from accel_study.flow.voxels import Voxels
-from accel_study.masks import as_mask
+from accel_study.masks import MAX_LABELS, as_mask
 from recon.plumbing.errors import InputError
 from recon.result import Result
 
@@ -52,9 +53,9 @@ def require_measurable(result: Result) -> None:
 
 
 def read_blood(result: Result, mask: np.ndarray) -> Blood:
-    """Read `result` near a (z, y, x) mask, and nowhere else."""
+    """Read `result` near a (z, y, x) mask, and nowhere else. Whole numbers in it are labels."""
     require_measurable(result)
-    masked = _checked_voxels(np.asarray(mask), result)
+    masked = _checked_voxels(mask := np.asarray(mask), result)
     voxels = masked.dilated(MARGIN_VOXELS)
     magnitude = voxels.read(result.magnitude).mean(axis=1)
     velocity = voxels.read(result.velocity)
@@ -65,7 +66,11 @@ def read_blood(result: Result, mask: np.ndarray) -> Blood:
         raise InputError("the result has no signal inside the mask")
     to_world = result.geometry.axes.T.astype(np.float32)
     velocity = (velocity.reshape(-1, 3) @ to_world).reshape(velocity.shape)
-    return Blood(voxels, masked.subset(signal > MIN_SIGNAL * bright), magnitude, velocity)
+    masked = masked.subset(signal > MIN_SIGNAL * bright)
+    if mask.dtype.kind in "iu" and np.ptp(values := mask[tuple(masked.zyx.T)]):
+        labels = np.unique(values, return_inverse=True)[1] % MAX_LABELS + 1
+        masked = with_walls(masked, labels, velocity[voxels.find(masked.zyx)].mean(axis=1))
+    return Blood(voxels, masked, magnitude, velocity)
 
 
 def _checked_voxels(mask: np.ndarray, result: Result) -> Voxels:

@@ -12,7 +12,7 @@ from accel_study.cohort.subject import Subject
 from accel_study.flow.files import write_comparison, write_flow
 from accel_study.flow.measure import Flow, automatic_mask, measure_flow, measure_on_planes
 from accel_study.flow.names import Names
-from accel_study.masks import read_mask
+from accel_study.masks import read_labels
 from accel_study.segmentation.files import holds_mask, load_method
 from recon import simulation
 from recon.formats import open_result
@@ -67,7 +67,7 @@ def run_flow(job: FlowJob, output: Path, *, device: str = "auto", overwrite: boo
     with _open(job) as opened:
         result = replace(opened, attributes={**opened.attributes, **cycle})
         method, description = (None, None) if mask_file else load_method(job.model, device)
-        mask = read_mask(mask_file, result.geometry) if mask_file else None
+        mask = read_labels(mask_file, result.geometry) if mask_file else None
         record = _record(job, result, mask_file, description)
         if not overwrite and (output.is_file() or any(output.glob("[!.]*"))):
             claim_folder(output, record, overwrite=False)  # writes nothing, but may refuse early
@@ -116,7 +116,7 @@ def _measure_other(job: FlowJob, result: Result, flow: Flow) -> Flow | None:
     if not (job.compare or job.compare_mask):
         return None
     with open_result(job.compare) if job.compare else nullcontext(result) as other:
-        mask = read_mask(job.compare_mask, other.geometry) if job.compare_mask else None
+        mask = read_labels(job.compare_mask, other.geometry) if job.compare_mask else None
         with reading_file(job.compare or job.compare_mask):
             return measure_on_planes(flow, other, mask)
 

@@ -102,7 +102,7 @@ def _close_loop(
     mask: Voxels, path: list[int], is_free: np.ndarray, way_back: np.ndarray
 ) -> list[int]:
     """The way on to the skeleton from a path that ends against another vessel, if it does."""
-    around = mask.find(mask.zyx[path[-1]] + AROUND)
+    around = mask.neighbours(AROUND, path[-1:])[0]
     around = around[(around >= 0) & ~is_free[around]]
     if not around.size:
         return []

@@ -13,6 +13,7 @@ from recon.plumbing.arrays import Array
 
 FACES = np.concatenate([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
 AROUND = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
+_ALL = slice(None)
 _SKIPPED_ROWS = 16  # reading a smaller gap is quicker than starting another read
 
 
@@ -23,10 +24,14 @@ class Voxels:
     Attributes:
         geometry: the grid.
         zyx: (voxel, 3) indices into it.
+        labels: (voxel,), if there are `walls`.
+        walls: (label, label), true for labels whose voxels are not neighbours though they touch.
     """
 
     geometry: Geometry
     zyx: np.ndarray
+    labels: np.ndarray | None = None
+    walls: np.ndarray | None = None
 
     @classmethod
     def of(cls, mask: np.ndarray, geometry: Geometry) -> "Voxels":
@@ -67,10 +72,13 @@ class Voxels:
         flat = np.ravel_multi_index(tuple(index), self._numbers.shape, mode="clip")
         return self._numbers.ravel()[flat] - 1
 
-    def neighbours(self, steps: np.ndarray) -> np.ndarray:
+    def neighbours(self, steps: np.ndarray, of: slice | list[int] = _ALL) -> np.ndarray:
         """(voxel, step) numbers of the voxels at `steps` of at most one voxel along each axis."""
         strides = np.array(self._numbers.strides) // self._numbers.itemsize
-        return self._numbers.ravel()[((self.zyx + 1) @ strides)[:, None] + steps @ strides] - 1
+        found = self._numbers.ravel()[((self.zyx[of] + 1) @ strides)[:, None] + steps @ strides] - 1
+        if self.labels is not None and self.walls is not None:
+            found[self.walls[self.labels[of, None], self.labels[found]]] = -1
+        return found
 
     def border(self) -> tuple["Voxels", np.ndarray]:
         """The voxels of the grid that share a face with the set, and how many faces each shares."""
@@ -93,8 +101,14 @@ class Voxels:
     @cached_property
     def depth_mm(self) -> np.ndarray:
         """(voxel,) distance to the wall. Pinholes and the faces of the grid are not wall."""
-        border, faces = self.border()
-        return KDTree(border.mm[faces < 5]).query(self.mm)[0]
+        whole = self if self.walls is None else Voxels(self.geometry, self.zyx)
+        border, faces = whole.border()
+        wall = border.mm[faces < 5]
+        if whole is not self:
+            beside = whole.neighbours(FACES)
+            voxel, face = np.nonzero(self.neighbours(FACES) != beside)
+            wall = np.concatenate([wall, (self.mm[voxel] + self.mm[beside[voxel, face]]) / 2])
+        return KDTree(wall).query(self.mm)[0]
 
     @cached_property
     def lengths(self) -> sparse.csr_array:

@@ -2,7 +2,7 @@
 
 import gzip
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import IO
@@ -87,6 +87,16 @@ def read_nifti(path: str | Path) -> tuple[np.ndarray, Geometry]:
 
     A time series is averaged over its frames.
     """
+    frames, geometry = read_nifti_frames(path)
+    with reading_file(path):
+        total, count = next(frames), 1
+        for frame in frames:
+            total, count = total * np.float32(1) + frame, count + 1
+        return total / count if count > 1 else total, geometry
+
+
+def read_nifti_frames(path: str | Path) -> tuple[Iterator[np.ndarray], Geometry]:
+    """Return a file's (z, y, x) frames, each read when it is asked for, and where they lie."""
     with reading_file(path):
         if not Path(path).is_file():
             raise InputError("no such file")
@@ -101,10 +111,8 @@ def read_nifti(path: str | Path) -> tuple[np.ndarray, Geometry]:
             raise InputError(f"must hold numbers, not {image.get_data_dtype()}")
         frames = (*image.shape, 1)[3]
         proxy = nibabel.arrayproxy.reshape_dataobj(image.dataobj, (*image.shape[:3], frames))
-        volume = np.array(proxy[..., 0])
-        if frames > 1:
-            volume = sum((proxy[..., t] for t in range(1, frames)), volume * np.float32(1)) / frames
-        return np.ascontiguousarray(volume.T, volume.dtype.newbyteorder("=")), geometry
+        volumes = (np.asarray(proxy[..., frame]).T for frame in range(frames))
+        return (np.array(one, one.dtype.newbyteorder("="), order="C") for one in volumes), geometry
 
 
 def _geometry(image: nibabel.Nifti1Pair) -> Geometry:

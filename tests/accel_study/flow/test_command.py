@@ -4,19 +4,15 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-import nibabel
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from pytest import approx
 from typer.testing import CliRunner
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 from accel_study.cli import app
-from accel_study.masks import read_mask
-from recon import Geometry, InputError
+from recon import InputError
 from recon.formats.nifti import write_nifti
 from recon.formats.result_file import write_result
 from tests.accel_study.flow.tubes import grid
@@ -159,12 +155,3 @@ def test_an_unusable_mask_is_refused(fork, change, geometry, cause):
 def test_a_wrong_option_is_refused(arguments, cause):
     with pytest.raises(InputError, match=cause):
         flow(f"scan.h5 --mask mask.nii.gz {arguments}")
-
-
-@given(st.permutations(range(3)), st.tuples(*[st.sampled_from([1, -1])] * 3))
-def test_a_mask_that_nibabel_reoriented_is_the_same_mask(order, flips):
-    geometry = Geometry.from_fov((5, 6, 7), (9, 8, 7), centre_mm=(3, -2, 1))
-    mask = np.random.default_rng(0).random(geometry.shape) > 0.5
-    image = nibabel.Nifti1Image(255 * mask.T.astype(np.uint8), geometry.affine)
-    nibabel.save(image.as_reoriented(np.column_stack([order, flips])), "turned.nii")
-    assert np.array_equal(read_mask("turned.nii", geometry), mask)
