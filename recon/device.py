@@ -5,12 +5,12 @@ from functools import cache
 from types import ModuleType
 
 import numpy as np
-import psutil
 
 from recon.nufft import Nufft
 from recon.nufft.exact import exact_adjoint, exact_forward
 from recon.plumbing.arrays import to_host
 from recon.plumbing.errors import InputError
+from recon.plumbing.memory import memory_limit_bytes
 from recon.scan import RawScan
 from recon.settings import Device
 
@@ -38,11 +38,11 @@ def on_device(scan: RawScan, xp: ModuleType) -> RawScan:
 
 
 def require_memory(size_bytes: int, job: str, xp: ModuleType = np) -> None:
-    """Refuse a job that is larger than the whole memory of `xp`'s device."""
-    total = psutil.virtual_memory().total if xp is np else xp.cuda.runtime.memGetInfo()[1]
+    """Refuse a job that is larger than all the memory that it may have on `xp`'s device."""
+    total = memory_limit_bytes() if xp is np else xp.cuda.runtime.memGetInfo()[1]
     if size_bytes > total:
-        sizes = f"{size_bytes / 1e9:.0f} GB, but the {'machine' if xp is np else 'GPU'}"
-        raise InputError(f"{job} needs about {sizes} has {total / 1e9:.0f}")
+        sizes = f"{size_bytes / 1e9:.1f} GB, but {'this process' if xp is np else 'the GPU'}"
+        raise InputError(f"{job} needs about {sizes} may have {total / 1e9:.1f}")
 
 
 @cache

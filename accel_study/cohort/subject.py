@@ -85,6 +85,12 @@ class Subject:
         """The files that were named for it."""
         return [path for path in (self.source, self.truth, self.mask) if isinstance(path, Path)]
 
+    @property
+    def data_files(self) -> list[Path]:
+        """Every file that `identity` and `mask_identity` read, of those that exist."""
+        own = self._source_files(self.source) if isinstance(self.source, Path) else []
+        return [path for path in (*own, self.truth, self.mask) if path and path.exists()]
+
     def identity(self) -> str:
         """Return a digest that changes with anything that `load` or `open_result` gives."""
         if not isinstance(self.source, Path):

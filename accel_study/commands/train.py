@@ -55,12 +55,9 @@ def train(
 
 
 def _parse_change(text: str) -> tuple[str, Any]:
-    import yaml
+    from recon.plumbing.yaml_file import parse_yaml
 
     key, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"--set {text}: must have the form KEY=VALUE")
-    try:
-        return key.strip(), yaml.safe_load(value)
-    except yaml.YAMLError as error:
-        raise InputError(f"--set {text}: the value is not valid YAML") from error
+    return key.strip().lower(), parse_yaml(value.encode(), f"--set {text}")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from recon.plumbing.outputs import atomic, partial_files
+from recon.plumbing.outputs import atomic
 
 STAMP_VERSION = 1
 
@@ -34,11 +34,8 @@ class Product:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Clear away stale and half-written files, and stamp what the block writes."""
+        """Clear away stale files, and stamp what the block writes."""
         _remove_stamped(self.stamp)
-        for path in (*self.files, self.stamp):
-            for partial in partial_files(path):
-                partial.unlink(missing_ok=True)
         # The files are listed before they exist, so that `remove_products` can always find them.
         self._write_stamp(self._record(finished=False))
         yield

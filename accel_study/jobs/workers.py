@@ -8,9 +8,9 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_compl
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, replace
 from queue import SimpleQueue
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
-from recon.plumbing.errors import InputError
+from recon.plumbing.errors import InputError, NoRoomError
 from recon.plumbing.threads import set_threads, thread_count
 from recon.settings import Settings
 
@@ -18,8 +18,9 @@ MAX_PROCESSES = 256
 CONNECT_TIMEOUT_S = 10
 DIED = "its worker died, most often for lack of memory"
 
-Task: TypeAlias = Callable[[], str | None]
-"""Picklable work that returns why it failed, or None. What it makes goes into files."""
+Report = TypeVar("Report")
+Task: TypeAlias = Callable[[], Report | str]
+"""Picklable work that returns a report, or why it failed. What it makes goes into files."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Workers:
             else settings
         )
 
-    def run(self, tasks: Sequence[Task]) -> Iterator[tuple[int, str | None]]:
+    def run(self, tasks: Sequence[Task[Report]]) -> Iterator[tuple[int, Report | str]]:
         """Yield each task's position and outcome as it ends. A worker's death fails one task."""
         if self.scheduler and tasks:
             return _on_dask(tasks, self.scheduler)
@@ -64,8 +65,8 @@ HERE = Workers()
 
 
 def _in_processes(
-    tasks: Sequence[Task], gpus: Sequence[int | None]
-) -> Iterator[tuple[int, str | None]]:
+    tasks: Sequence[Task[Report]], gpus: Sequence[int | None]
+) -> Iterator[tuple[int, Report | str]]:
     # A pool per process, because one death breaks a whole pool and every task in it.
     threads = max(1, thread_count() // len(gpus))
     idle: SimpleQueue[tuple[int | None, ProcessPoolExecutor]] = SimpleQueue()
@@ -74,7 +75,7 @@ def _in_processes(
         spawn = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
         return ProcessPoolExecutor(1, spawn, _prepare_process, (gpu, threads))
 
-    def attempt(index: int) -> tuple[int, str | None]:
+    def attempt(index: int) -> tuple[int, Report | str]:
         gpu, process = idle.get()
         try:
             return index, process.submit(tasks[index]).result()
@@ -113,7 +114,7 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _on_dask(tasks: Sequence[Task], address: str) -> Iterator[tuple[int, str | None]]:
+def _on_dask(tasks: Sequence[Task[Report]], address: str) -> Iterator[tuple[int, Report | str]]:
     try:
         import distributed
     except ImportError as error:
@@ -129,6 +130,8 @@ def _on_dask(tasks: Sequence[Task], address: str) -> Iterator[tuple[int, str | N
                 outcome = future.result()
             except distributed.KilledWorker:
                 outcome = DIED
+            except NoRoomError:
+                raise
             except Exception as error:  # such as a lost scheduler, or no radial-flow on a worker
                 outcome = f"Dask could not run it: {error!r}"
             # A result that is still held would be made again if its worker left.

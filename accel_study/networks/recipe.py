@@ -5,14 +5,12 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import pydantic
-import yaml
 from pydantic import Field
 from torch import nn
 
 from accel_study.shipped import shipped_path
 from recon.plumbing.errors import InputError
-
-MAX_RECIPE_BYTES = 100_000
+from recon.plumbing.yaml_file import load_yaml, validated
 
 
 class Architecture(pydantic.BaseModel, extra="forbid", frozen=True):
@@ -48,7 +46,7 @@ class Recipe(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=Fals
         fold: the group to hold out, from 1; None keeps the training set's own splits.
     """
 
-    format_version: Literal[1] = 1
+    format_version: int = Field(1, ge=1, le=1)
     task: str
     network: Architecture
     start_from: str | None = None
@@ -79,12 +77,7 @@ class Recipe(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=Fals
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any], origin: str | Path) -> Self:
         """Validate `fields`, which came from the file or name `origin`."""
-        try:
-            return cls.model_validate(fields)
-        except pydantic.ValidationError as error:
-            first = error.errors()[0]
-            key = ".".join(map(str, first["loc"])) or "recipe"
-            raise InputError(f"{origin}: {key}: {first['msg']}") from error
+        return validated(cls, fields, origin)
 
 
 def find_shipped(name_or_path: str | Path, suffix: str) -> Path:
@@ -99,13 +92,8 @@ def find_shipped(name_or_path: str | Path, suffix: str) -> Path:
 
 
 def read_recipe_fields(name_or_path: str | Path) -> dict[str, Any]:
-    """Read a recipe's YAML, before its task validates it."""
+    """Read a recipe's YAML, with every value as text, before its task validates it."""
     path = find_shipped(name_or_path, ".yaml")
-    try:
-        small = path.stat().st_size <= MAX_RECIPE_BYTES
-        fields = yaml.safe_load(path.read_bytes()) if small else None
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"{path}: cannot be read: {' '.join(str(error).split())}") from error
-    if not isinstance(fields, dict):
+    if not isinstance(fields := load_yaml(path), dict):
         raise InputError(f"{path}: is not a recipe, which is a short YAML file of keys and values")
-    return fields
+    return {str(key).lower(): value for key, value in fields.items()}

@@ -19,6 +19,7 @@ from recon.plumbing.code_version import code_version
 from recon.plumbing.console import say
 from recon.plumbing.errors import InputError
 from recon.plumbing.identity import digest
+from recon.plumbing.locks import reserved_folder
 from recon.settings import Settings
 
 
@@ -48,11 +49,12 @@ def make_dataset(
     accels = tuple(sorted({1.0, *parse_accelerations(accels)}))
     job = _DatasetJob(Path(output).absolute(), accels, layout, workers.place(settings))
     cohort = as_cohort(manifest)
-    cohort.claim(Path(output), {"command": "make-dataset", **job.options}, overwrite=overwrite)
-    wanted = {job.paths(subject)[0] for subject in cohort.subjects}
-    if removed := sum(remove_products(job.folder / split, wanted) for split in SPLITS):
-        say(f"Removed the earlier files of {removed} subjects that this set no longer has there.")
-    return run_job(job, cohort.subjects, workers)
+    with reserved_folder(Path(output)):
+        cohort.claim(Path(output), {"command": "make-dataset", **job.options}, overwrite=overwrite)
+        wanted = {job.paths(subject)[0] for subject in cohort.subjects}
+        if removed := sum(remove_products(job.folder / split, wanted) for split in SPLITS):
+            say(f"Removed the earlier files of {removed} subjects that have left their split.")
+        return run_job(job, cohort.subjects, workers)
 
 
 @dataclass(frozen=True)

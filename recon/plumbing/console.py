@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
-from recon.plumbing.errors import InputError
+from recon.plumbing.errors import plain_cause
 
 if TYPE_CHECKING:
     import typer
@@ -25,9 +25,11 @@ def progress(items: Iterable[Item], description: str, total: int | None = None) 
 
 
 def run(app: "typer.Typer") -> None:
-    """Run a command, turning bad input into one line and exit status 1."""
+    """Run a command, turning bad input or a lack of memory or disk into one line and status 1."""
     try:
         app()
-    except InputError as error:
-        say(f"error: {error}")
+    except Exception as error:
+        if (cause := plain_cause(error)) is None:
+            raise
+        say(f"error: {cause}")
         sys.exit(1)

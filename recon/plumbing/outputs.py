@@ -2,52 +2,37 @@
 
 import glob
 import json
-import os
 import secrets
 import shutil
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from recon.plumbing.errors import InputError
+from recon.plumbing.errors import InputError, writing_file
+from recon.plumbing.locks import reserved_file
 
 RUN_RECORD = "run.json"
-ABANDONED_AFTER_S = 24 * 3600
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden `.partial` path to write, which becomes `path` only if the block succeeds.
 
-    The partial path does not end in `path`'s suffix, so writers must be told their format.
+    Other writers to `path` are refused meanwhile. The partial path does not end in `path`'s suffix,
+    so writers must be told their format.
     """
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _remove_abandoned(path)
-        yield partial
-        partial.replace(path)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error)
-        raise InputError(f"{path}: cannot be written: {cause}") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
-
-
-def partial_files(path: Path) -> Iterator[Path]:
-    """The unfinished files that `atomic` has begun for `path`."""
-    return path.parent.glob(f".{glob.escape(path.name)}.????????.partial")
-
-
-def _remove_abandoned(path: Path) -> None:
-    """Clear away what killed runs left, which can be gigabytes. A recent one may be in use."""
-    for partial in partial_files(path):
-        with suppress(OSError):
-            if time.time() - partial.stat().st_mtime > ABANDONED_AFTER_S:
-                partial.unlink()
+    with reserved_file(path), writing_file(path):
+        # With no other writer, these are what killed runs left, and they can be gigabytes.
+        for abandoned in path.parent.glob(f".{glob.escape(path.name)}.????????.partial"):
+            with suppress(OSError):
+                abandoned.unlink()
+        try:
+            yield partial
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def claim_file(

@@ -36,19 +36,27 @@ _Loader.yaml_implicit_resolvers = {
 def load_yaml(path: Path) -> Any:
     """Return the file's mappings and lists, with every scalar as text or None."""
     try:
-        if path.stat().st_size > MAX_YAML_BYTES:
-            raise InputError(f"is larger than {MAX_YAML_BYTES // 2**20} MB")
-        return yaml.load(data := path.read_bytes(), _Loader)
+        with path.open("rb") as file:
+            data = file.read(MAX_YAML_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    if len(data) > MAX_YAML_BYTES:
+        raise InputError(f"{path}: is larger than {MAX_YAML_BYTES // 2**20} MB")
+    return parse_yaml(data, path)
+
+
+def parse_yaml(data: bytes, source: str | Path) -> Any:
+    """As `load_yaml`, for text that came from `source`."""
+    try:
+        return yaml.load(data, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = "; it has no-break spaces" if "\N{NO-BREAK SPACE}".encode() in data else ""
-        raise InputError(f"{path}: {line}not valid YAML: {error.problem}{hint}") from error
+        raise InputError(f"{source}: {line}not valid YAML: {error.problem}{hint}") from error
     except yaml.reader.ReaderError as error:
-        raise InputError(f"{path}: is not UTF-8 text: {error.reason}") from error
+        raise InputError(f"{source}: is not UTF-8 text: {error.reason}") from error
     except (ValueError, LookupError, AttributeError, RecursionError) as error:
-        raise InputError(f"{path}: not valid YAML: {error}") from error
+        raise InputError(f"{source}: not valid YAML: {error}") from error
 
 
 def validated(model: type[Model], data: Any, source: str | Path) -> Model:

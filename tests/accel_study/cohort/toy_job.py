@@ -1,5 +1,6 @@
 """A job that other processes can import, and whose subjects misbehave as their names say."""
 
+import errno
 import os
 import signal
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ class ToyJob:
     merciful: bool = False
 
     def products(self, subject):
-        key = str(os.getpid()) if subject.name == "other-version" else "key"
+        key = str(os.getpid()) if subject.name == "other-version" else subject.identity()
         return {"note": Product((self.folder / subject.name,), key)}
 
     def make(self, subject, wanted):
@@ -27,7 +28,9 @@ class ToyJob:
             if subject.name == "fatal" and not self.merciful:
                 os.kill(os.getpid(), signal.SIGKILL)
             if subject.name == "raises":
-                raise MemoryError("two\nlines")
+                raise ValueError("two\nlines")
+            if subject.name == "full":
+                raise OSError(errno.ENOSPC, "")
 
 
 def run(folder, names, workers=HERE, merciful=False):

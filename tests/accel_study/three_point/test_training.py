@@ -95,7 +95,7 @@ def test_the_papers_network_trains_with_each_weight(dataset, tmp_path, weight):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"learning_rat": 1}, "learning_rat: Extra"),
+        ({"learning_rat": 1}, "did you mean learning_rate"),
         ({"block": 30}, "block: .*multiple of 4"),
         ({"border": 16}, "border must be"),
         ({"fold": 6}, "fold must be from 1 to 5"),

@@ -17,6 +17,7 @@ import numpy as np
 
 from recon import Geometry, InputError, Result
 from recon.formats import export, scan_from_arrays, write_result, write_uw
+from recon.plumbing.hdf5 import atomic_hdf5
 from tests.recon.formats.examples import example
 
 ROOM_BYTES = 30_000
@@ -31,9 +32,20 @@ def scan(value):
     return scan_from_arrays(value * example().samples, example().k, venc_cm_s=50 + value)
 
 
+def chunks(path, value, side):
+    """As in a training set, where HDF5 writes only when it closes a dataset."""
+    volume = np.random.default_rng(value).random((80, 80, 80), "f4")
+    with atomic_hdf5(path) as file:
+        for name, compression in {"plain": None, "packed": "lzf"}.items():
+            file.create_dataset(name, data=volume, chunks=(side,) * 3, compression=compression)
+        assert np.array_equal(file["plain"][40], volume[40])
+
+
 WRITERS = {
     "result": lambda folder, value: write_result(folder / "r.h5", result(value)),
     "uw": lambda folder, value: write_uw(folder / "s.h5", scan(value)),
+    "chunks": lambda folder, value: chunks(folder / "c.h5", value, 8),
+    "large-chunks": lambda folder, value: chunks(folder / "c.h5", value, 80),
     "nifti": lambda folder, value: export(result(value), "nifti", folder / "r", True),
     "vtk": lambda folder, value: export(result(value), "vtk", folder / "r", True),
     "qvt": lambda folder, value: export(result(value), "qvt", folder / "r", True),

@@ -46,4 +46,4 @@ def test_a_kill_leaves_the_earlier_files_and_nothing_that_looks_finished(writer,
     folder = interrupted / writer
     assert int((folder / "kill.status").read_text()) == -signal.SIGXFSZ
     assert files(folder / "kill", "[!.]*") == files(folder / "kill.before")
-    assert all(path.suffix == ".partial" for path in files(folder / "kill", ".*"))
+    assert all(path.suffix in (".partial", ".lock") for path in files(folder / "kill", ".*"))

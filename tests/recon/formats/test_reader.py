@@ -138,11 +138,11 @@ def test_lists_every_file_that_it_reads(name, tmp_path):
     assert set(scan_files(path)) == {file for file in tmp_path.rglob("*") if file.is_file()}
 
 
-@pytest.mark.parametrize("hashed_bytes", [0, 2**27])
+@pytest.mark.parametrize("remembered_bytes", [0, 2**27])
 def test_identity_notices_one_changed_sample_behind_an_old_date(
-    hashed_bytes, tmp_path, monkeypatch
+    remembered_bytes, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(identity, "HASHED_BYTES", hashed_bytes)
+    monkeypatch.setattr(identity, "REMEMBERED_BYTES", remembered_bytes)
     truth = example()
     path = write_as("uw-cpp.h5", tmp_path, truth)
     before, stat = (read_scan(path).identity, scan_identity(path)), path.stat()

@@ -1,10 +1,13 @@
-import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
 import pytest
 
 from recon import Geometry, InputError, Result, read_result, write_result
+from recon.plumbing.locks import reserved_file, reserved_folder
 from recon.plumbing.outputs import atomic, claim_folder, require_disk
 
 
@@ -17,12 +20,40 @@ def test_a_failed_write_leaves_the_earlier_file_alone(tmp_path):
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"table.csv": "earlier"}
 
 
-def test_only_abandoned_partial_files_are_cleared_away(tmp_path):
-    old, recent = (tmp_path / f".a[1].h5.{token * 8}.partial" for token in "01")
-    old.touch(), recent.touch(), os.utime(old, (0, 0))
+def test_what_a_killed_run_left_is_cleared_away_by_the_next(tmp_path):
+    for name in (".a[1].h5.01234567.partial", ".a[1].h5.lock"):
+        (tmp_path / name).touch()
     with atomic(tmp_path / "a[1].h5") as partial:
         partial.touch()
-    assert (old.exists(), recent.exists()) == (False, True)
+    assert [*tmp_path.iterdir()] == [tmp_path / "a[1].h5"]
+
+
+def test_a_second_writer_is_refused_before_its_work_and_the_first_is_unharmed(tmp_path):
+    path, begun = tmp_path / "new" / "a.h5", []
+    result = Result(Geometry.from_fov((3, 4, 5), 100), np.ones((1, 3, 4, 5), np.float32))
+
+    def second():
+        begun.append("second")
+        yield result
+
+    def first():
+        with ThreadPoolExecutor() as pool, pytest.raises(InputError, match="another run is"):
+            pool.submit(write_result, tmp_path / "link" / "a.h5", second()).result()
+        yield result
+
+    (tmp_path / "link").symlink_to("new")
+    with reserved_file(path):
+        write_result(path, first())
+    assert not begun and read_result(path).magnitude.all() and [*path.parent.iterdir()] == [path]
+
+
+def test_a_reserved_folder_refuses_another_process_and_is_not_left_behind_empty(tmp_path):
+    code = "import sys, pathlib, recon.plumbing.locks as locks\n"
+    code += "with locks.reserved_folder(pathlib.Path(sys.argv[1])): pass"
+    command = [sys.executable, "-c", code, folder := tmp_path / "a" / "b"]
+    with reserved_folder(folder):
+        assert b"another run is writing it" in subprocess.run(command, capture_output=True).stderr
+    assert subprocess.run(command).returncode == 0 and not any(tmp_path.iterdir())
 
 
 def test_a_folder_takes_the_same_run_again_but_no_other(tmp_path):
