@@ -49,13 +49,17 @@ class VesselTree:
         branches: by number, from 1 for the largest volume.
         links: stretches too short for a plane, which count as part of their junction.
         junctions_mm: world (x, y, z) of each junction, by number.
-        names: the branch number of each named vessel.
+        names: for each named vessel, the branch in which its flow is read.
+        confidence: for each name, the probability that it is right; 1 for a user's.
+        courses: for each automatic name, all the vessel's branches from upstream to downstream.
     """
 
     branches: Mapping[int, Centreline]
     links: tuple[Centreline, ...]
     junctions_mm: Mapping[int, np.ndarray]
     names: Mapping[str, int] = field(default_factory=dict)
+    confidence: Mapping[str, float] = field(default_factory=dict)
+    courses: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     @property
     def centrelines(self) -> list[Centreline]:
@@ -65,3 +69,12 @@ class VesselTree:
     def name_of(self, branch: int) -> str:
         """Empty if the branch has no name; joined by `+` if it has several."""
         return "+".join(name for name, number in self.names.items() if number == branch)
+
+    def confidence_of(self, branch: int) -> float:
+        """That of the branch's least sure name; NaN if it has none."""
+        names = (name for name, number in self.names.items() if number == branch)
+        return min((self.confidence.get(name, 1.0) for name in names), default=np.nan)
+
+    def course(self, name: str) -> tuple[int, ...]:
+        """The branches of a named vessel, from upstream to downstream."""
+        return self.courses.get(name, (self.names[name],))

@@ -1,0 +1,96 @@
+"""From the network's beliefs to one consistent set of names."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from accel_study.naming.graph import VesselGraph
+from accel_study.naming.model import NamingModel, shipped_model
+from accel_study.naming.vessels import MAIN_VESSELS, VESSELS
+
+MIN_CONFIDENCE = 0.6
+HEAD_VESSELS, HEAD_CONFIDENCE = 3, 0.9
+"""A graph is a head only if this many of the main vessels are this sure."""
+
+AMPLE_LENGTH_RADII = 12
+_IN_LINE = [
+    {side + name if name not in VESSELS else name for name in pair}
+    for side in "LR"
+    for pair in (("ICA", "MCA"), ("BA", "PCA"), ("SSS", "TS"), ("STR", "TS"), ("VA", "BA"))
+]
+"""Vessels that become one edge, with one flow, when their fork's third vessel is missing."""
+
+
+@dataclass(frozen=True)
+class Vessel:
+    """A named vessel.
+
+    Attributes:
+        edge: the one in which to read its flow.
+        confidence: the probability that this edge is that vessel.
+        course: all its edges, from upstream to downstream.
+    """
+
+    edge: int
+    confidence: float
+    course: tuple[int, ...]
+
+
+def name_vessels(graph: VesselGraph, model: NamingModel | None = None) -> dict[str, Vessel]:
+    """The vessels that are sure enough, in the order of `VESSELS`. None, if this is no head."""
+    belief = (model or shipped_model()).beliefs(graph)[1][:, : len(VESSELS)]
+    is_sure = belief[:, : len(MAIN_VESSELS)].max(axis=0, initial=0) > HEAD_CONFIDENCE
+    if is_sure.sum() < HEAD_VESSELS:
+        return {}
+    merit = _merit(graph, belief)
+    edges, vessels = linear_sum_assignment(merit, maximize=True)
+    chosen = {VESSELS[v]: int(e) for e, v in zip(edges, vessels, strict=True) if merit[e, v]}
+    for name, edge, best in zip(VESSELS, merit.argmax(axis=0), merit.max(axis=0), strict=True):
+        holders = {other for other in chosen if chosen[other] == edge}
+        if best and name not in chosen and holders | {name} in _IN_LINE:
+            chosen[name] = int(edge)
+    return {
+        name: Vessel(edge, float(column[edge]), _course(graph, edge, column))
+        for name, column in zip(VESSELS, belief.T, strict=True)
+        if (edge := chosen.get(name)) is not None
+    }
+
+
+def _merit(graph: VesselGraph, belief: np.ndarray) -> np.ndarray:
+    """(edge, vessel) how well each edge would stand for each vessel; 0 if it is unsure.
+
+    The best is sure, long enough to measure, and carries all of the vessel's flow. A main vessel
+    has the first claim to an edge that runs on into a minor one.
+    """
+    carried = np.abs(graph.flow_ml_s) if graph.flow_ml_s.any() else graph.radius_mm**2
+    room = np.tanh(graph.length_mm / (AMPLE_LENGTH_RADII * graph.radius_mm + 1e-6))
+    merit = belief**4 * (belief >= MIN_CONFIDENCE) * (carried * room)[:, None]
+    merit *= belief.max(axis=0) / merit.max(axis=0).clip(1e-12)
+    merit[:, : len(MAIN_VESSELS)] *= 2
+    return merit
+
+
+def _course(graph: VesselGraph, edge: int, belief: np.ndarray) -> tuple[int, ...]:
+    """Follow the blood both ways from `edge`, along the likeliest edges of its vessel."""
+    ends = np.where(graph.flow_ml_s[:, None] < 0, graph.ends[:, ::-1], graph.ends)
+    course = [edge]
+    for ahead in (0, 1):
+        while True:
+            follows = (ends[:, 1 - ahead] == ends[course[-1], ahead]) & (belief >= MIN_CONFIDENCE)
+            follows[course] = False
+            if not follows.any():
+                break
+            course.append(int(np.argmax(belief * follows)))
+        course = course if ahead else course[::-1]
+    return tuple(course)
+
+
+def find_landmarks(graph: VesselGraph, model: NamingModel | None = None) -> np.ndarray:
+    """(node,) indices into `LANDMARKS`: the likeliest set in which none is found twice."""
+    nodes = (model or shipped_model()).beliefs(graph)[0]
+    gain = (nodes[:, 1:] - nodes[:, :1]).clip(0)
+    node, landmark = linear_sum_assignment(gain, maximize=True)
+    found = np.zeros(len(nodes), int)
+    found[node] = (landmark + 1) * (gain[node, landmark] > 0)
+    return found

@@ -1,0 +1,1 @@
+"""Trains the naming network. `python -m accel_study.naming.training` runs it."""
