@@ -1,22 +1,25 @@
-"""The background phase of each encode: Maxwell terms, plus a second-order fit to static tissue."""
+"""The background phase of each encode: Maxwell terms, plus a polynomial fit to static tissue."""
 
-import math
 from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
 
 import numpy as np
-from scipy import ndimage
 
+from recon.geometry import Shape
 from recon.plumbing.arrays import Array, namespace
 from recon.scan import ScanParameters
+from recon.settings import BackgroundFit
+from recon.velocity import cubic
+from recon.velocity.body import is_body
 from recon.velocity.maxwell import maxwell_quadric
 from recon.velocity.phase_fit import fit_phase, without
-from recon.velocity.quadric import on_grid
 from recon.velocity.slabs import for_each_slab
 from recon.velocity.static_tissue import Thinned, find_tissue, smooth
+from recon.velocity.third_order import fit_third_order
 
-BODY_SIZE, BODY_FILL = 0.25, 0.6
-"""Tissue must fill this much of some box with this share of the FOV's sides. Anything thinner is
-bare tubing, and a fit to it would take away its flow."""
+NOISE_FLOOR = 0.4
+"""Of the median voxel's distance from its local average: what noise leaves in that average."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,25 +29,43 @@ class Background:
     Attributes:
         quadrics: (encode, 4, 4) in radians, see `recon.velocity.quadric`. The first is zero.
         tissue_level: the typical magnitude of tissue.
-        tissue: mask of the tissue that was fitted, on the `Thinned` grid. None if there is no
-            body of tissue, so that only the known Maxwell terms are included.
+        tissue: mask of the body of tissue, on the `Thinned` grid. None if there is none.
+        order: of the fit; 0 if only the known Maxwell terms are included.
+        cubics: (encode, 4, 4, 4), what a third-order fit adds to `quadrics`.
     """
 
     quadrics: np.ndarray
     tissue_level: float
     tissue: np.ndarray | None = None
+    order: int = 0
+    cubics: np.ndarray | None = None
 
     @property
     def is_fitted(self) -> bool:
-        return self.tissue is not None
+        return self.order > 0
+
+    def phases(self, shape: Shape, planes: slice = slice(None), xp: ModuleType = np) -> Array:
+        """Return (encode, z, y, x) float32 radians on some z planes of the grid."""
+        return cubic.on_planes(self._whole, shape, planes, xp)
+
+    def at(self, voxels: np.ndarray, shape: Shape) -> np.ndarray:
+        """Return (encode, voxel) float32 radians at flat indices into the grid."""
+        return cubic.at_voxels(self._whole, voxels, shape)
+
+    @cached_property
+    def _whole(self) -> np.ndarray:
+        return cubic.of_quadrics(self.quadrics) + (0 if self.cubics is None else self.cubics)
 
 
-def fit_background(images: Array, parameters: ScanParameters | None = None) -> Background:
+def fit_background(
+    images: Array, parameters: ScanParameters | None = None, fit: BackgroundFit = "auto"
+) -> Background:
     """Find the smooth, possibly wrapped, phase differences between encodes in static tissue.
 
     Args:
         images: (encode, z, y, x) complex64, any two or more encodes on any grid.
         parameters: the scan's, for its Maxwell terms. The fit finds them too if they are unknown.
+        fit: see `Settings.background`.
     """
     grid = Thinned.of(images.shape[1:])
     thinned = grid.take(images)
@@ -55,45 +76,77 @@ def fit_background(images: Array, parameters: ScanParameters | None = None) -> B
     phases = without(np.angle(thinned[1:]) - np.angle(thinned[0]), grid.from_full(known[1:]))
     _, level = find_tissue(np.abs(thinned).mean(axis=0))
     # Streaks in air can be as bright as tissue, but they cancel in a complex average.
-    weight = _tissue_weight(np.abs(smooth(thinned)).mean(axis=0))
-    if weight is None:
-        return Background(known, level)
-    known[1:] += grid.to_full(fit_phase(phases, weight))
-    return Background(known, level, weight > 0)
+    averaged = smooth(thinned)
+    floor = NOISE_FLOOR * float(np.median(np.abs(thinned[-1] - averaged[-1])))
+    weight = _tissue_weight(np.abs(averaged).mean(axis=0), phases, floor)
+    return _fit(phases, weight, grid, fit, known, level)
 
 
-def remove_offset(velocity: Array, magnitude: Array, venc_cm_s: float) -> Array:
-    """Return velocities less a second-order fit to their static tissue.
+def fit_offset(
+    velocity: Array, magnitude: Array, venc_cm_s: float, fit: BackgroundFit = "auto"
+) -> Background:
+    """Fit the static tissue of given velocities, as if they were encodes 1 to 3 of four.
 
     Args:
         velocity: (3, z, y, x) float32 in cm/s, or (frame, 3, z, y, x), whose mean is fitted.
         magnitude: (z, y, x) or (frame, z, y, x).
         venc_cm_s: the encoding velocity.
+        fit: see `Settings.background`.
     """
-    shape = velocity.shape[-3:]
-    grid = Thinned.of(shape)
-    radians = np.float32(np.pi / venc_cm_s)
-    phases = grid.take(velocity).reshape(-1, 3, *grid.shape).mean(axis=0) * radians
-    weight = _tissue_weight(grid.take(magnitude).reshape(-1, *grid.shape).mean(axis=0))
-    if weight is None:
-        return velocity.copy()
-    offsets = grid.to_full(fit_phase(phases, weight)) / radians
-    xp = namespace(velocity)
+    grid = Thinned.of(velocity.shape[-3:])
+    phases = grid.take(velocity).reshape(-1, 3, *grid.shape).mean(axis=0)
+    phases *= np.float32(np.pi / venc_cm_s)
+    brightness = grid.take(magnitude).reshape(-1, *grid.shape).mean(axis=0)
+    weight, level = _tissue_weight(brightness, phases), find_tissue(brightness)[1]
+    return _fit(phases, weight, grid, fit, np.zeros((4, 4, 4)), level)
+
+
+def remove_offset(
+    velocity: Array, magnitude: Array, venc_cm_s: float, fit: BackgroundFit = "auto"
+) -> Array:
+    """Return velocities less a polynomial fit to their static tissue. See `fit_offset`."""
+    background = fit_offset(velocity, magnitude, venc_cm_s, fit)
+    xp, shape = namespace(velocity), velocity.shape[-3:]
     corrected = xp.empty_like(velocity)
 
     def correct(planes: slice) -> None:
-        offset = xp.stack([on_grid(quadric, shape, planes, xp) for quadric in offsets])
+        offset = background.phases(shape, planes, xp)[1:] * (float(venc_cm_s) / np.pi)
         corrected[..., planes, :, :] = velocity[..., planes, :, :] - offset
 
     for_each_slab(correct, velocity)
     return corrected
 
 
-def _tissue_weight(magnitude: np.ndarray) -> np.ndarray | None:
+def _fit(
+    phases: np.ndarray,
+    weight: np.ndarray | None,
+    grid: Thinned,
+    fit: BackgroundFit,
+    known: np.ndarray,
+    level: float,
+) -> Background:
+    """Add to the `known` quadrics a fit to the (difference, z, y, x) phases that they leave."""
+    if weight is None or fit == "off":
+        return Background(known, level, None if weight is None else weight > 0)
+    fitted = fit_phase(phases, weight)
+    quadrics = known + _with_first(grid.to_full(fitted))
+    if fit != "second-order":
+        cubics = fit_third_order(without(phases, fitted), weight, grid.step, fit == "third-order")
+        if cubics is not None:
+            return Background(quadrics, level, weight > 0, 3, _with_first(cubics))
+    return Background(quadrics, level, weight > 0, 2)
+
+
+def _with_first(differences: np.ndarray) -> np.ndarray:
+    return np.insert(differences, 0, 0, axis=0)
+
+
+def _tissue_weight(
+    magnitude: np.ndarray, phases: np.ndarray, floor: float = 0
+) -> np.ndarray | None:
     """Return each voxel's weight in the fit, or None if there is no body of tissue."""
-    tissue, level = find_tissue(magnitude)
-    box = [math.ceil(BODY_SIZE * size) for size in tissue.shape]
-    if level == 0 or ndimage.uniform_filter(tissue.astype(np.float32), box).max() < BODY_FILL:
+    tissue, level = find_tissue(magnitude, floor)
+    if level == 0 or not is_body(tissue, phases):
         return None
     # Phase variance falls with magnitude squared; the cap keeps bright vessels from ruling.
     return (np.minimum(magnitude / level, 1) ** 2 * tissue).astype(np.float32)

@@ -40,11 +40,8 @@ class Decoder:
         """Prepare for (encode, 3) first moments."""
         if not gives_velocity(moments):
             raise InputError("encoding: these first moments do not determine three components")
-        # Centring takes out the phase that all encodes share, and treats the first like the rest.
-        centred = moments - moments.mean(axis=0)
-        centring = (np.eye(len(moments)) - 1 / len(moments))[:, 1:]
-        matrix = np.linalg.pinv(centred) @ centring
-        misfit = centring - centred @ matrix
+        matrix = least_squares(moments)
+        misfit = _centring(len(moments)) - (moments - moments.mean(axis=0)) @ matrix
         cost = matrix.T @ matrix + MISFIT_WEIGHT * misfit.T @ misfit
         is_orthogonal = np.allclose(cost, np.diag(np.diag(cost)))
         wraps = np.zeros((1, len(cost))) if is_orthogonal else _wraps(moments[1:] - moments[0])
@@ -75,6 +72,16 @@ class Decoder:
             some = voxels[start : start + step]
             added_cost = differences[:, some].T @ (2 * cost @ wraps.T) + own_cost
             differences[:, some] += wraps[added_cost.argmin(axis=1)].T
+
+
+def least_squares(moments: np.ndarray) -> np.ndarray:
+    """Return the (3, difference) matrix from phase differences in π to velocity in venc."""
+    return np.linalg.pinv(moments - moments.mean(axis=0)) @ _centring(len(moments))
+
+
+def _centring(encodes: int) -> np.ndarray:
+    """Take out the phase that all encodes share, which treats the first like the rest."""
+    return (np.eye(encodes) - 1 / encodes)[:, 1:]
 
 
 def _wraps(differences: np.ndarray) -> np.ndarray:

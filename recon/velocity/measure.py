@@ -3,13 +3,15 @@
 import math
 from typing import NamedTuple
 
-from recon.plumbing.arrays import Array, namespace
+import numpy as np
+
+from recon.plumbing.arrays import Array, namespace, to_host
 from recon.plumbing.errors import InputError
 from recon.scan import ScanParameters
 from recon.velocity.angiogram import angiogram
 from recon.velocity.background import Background
 from recon.velocity.decoding import Decoder
-from recon.velocity.quadric import on_grid
+from recon.velocity.phase_fit import wrap
 from recon.velocity.slabs import for_each_slab
 
 FAINTEST = 0.3
@@ -49,10 +51,8 @@ def measure_velocity(
         slab = images[:, planes]
         magnitude = xp.abs(slab).mean(axis=0)
         phases = xp.arctan2(xp.ascontiguousarray(slab.imag), xp.ascontiguousarray(slab.real))
-        for phase, quadric in zip(phases[1:], background.quadrics[1:], strict=True):
-            phase -= phases[0]
-            phase -= on_grid(quadric, shape, planes, xp)
-        differences = phases[1:].reshape(len(images) - 1, -1)
+        phases -= background.phases(shape, planes, xp)
+        differences = (phases[1:] - phases[0]).reshape(len(images) - 1, -1)
         differences *= 1 / math.pi
         has_signal = magnitude.ravel() > FAINTEST * background.tissue_level
         velocity = decoder.velocity(differences, has_signal).reshape(3, *magnitude.shape)
@@ -64,3 +64,12 @@ def measure_velocity(
 
     for_each_slab(measure, images)
     return flow
+
+
+def phases_at(
+    images: Array, background: Background, voxels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return (difference, voxel) wrapped phases less their background, and (voxel,) magnitudes."""
+    values = to_host(images.reshape(len(images), -1)[:, namespace(images).asarray(voxels)])
+    phases = np.angle(values) - background.at(voxels, images.shape[1:])
+    return wrap(phases[1:] - phases[0]), np.abs(values).mean(axis=0)

@@ -41,11 +41,11 @@ def fit_phase(phases: np.ndarray, weight: np.ndarray) -> np.ndarray:
         terms[-1] += np.angle(mean[:, 0])
         residual = np.angle(left * mean.conj()).T
         start = _trimmed(design, residual, weights) if is_first else np.zeros_like(terms)
-        terms += _biweight(design, residual, weights, start)
+        terms += biweight(design, residual, weights, start)
     return _quadrics(terms, weight.shape)
 
 
-def _wrap(phases: np.ndarray) -> np.ndarray:
+def wrap(phases: np.ndarray) -> np.ndarray:
     """Bring phases within ±π."""
     return phases - 2 * np.pi * np.rint(phases * (0.5 / np.pi))
 
@@ -73,7 +73,7 @@ def _fit_steps(signal: np.ndarray, tissue: np.ndarray) -> np.ndarray:
         steps.append(np.angle(turns).T)
         weights.append(np.abs(turns).mean(axis=0))
     design, step, weight = map(np.concatenate, (designs, steps, weights))
-    return _biweight(design, step, weight, _solve(design, step, weight))
+    return biweight(design, step, weight, _solve(design, step, weight))
 
 
 def _trimmed(design: np.ndarray, phases: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -87,20 +87,31 @@ def _trimmed(design: np.ndarray, phases: np.ndarray, weights: np.ndarray) -> np.
     return terms
 
 
-def _biweight(
+def biweight(
     design: np.ndarray, phases: np.ndarray, weights: np.ndarray, terms: np.ndarray
 ) -> np.ndarray:
+    """Improve on (term, map) `terms` that fit (point, map) phases by a (point, term) design."""
     for _ in range(BIWEIGHT_STEPS):
         residual, size = _residual(design, phases, terms)
-        limit = BIWEIGHT_LIMIT * np.median(size) + 1e-6
-        terms = terms + _solve(design, residual, weights * (1 - (size / limit) ** 2).clip(0) ** 2)
+        terms = terms + _solve(design, residual, weights * _tukey(size))
     return terms
+
+
+def static_weights(
+    design: np.ndarray, phases: np.ndarray, weights: np.ndarray, terms: np.ndarray
+) -> np.ndarray:
+    """Return the (point,) weights that `biweight` gives beside these terms."""
+    return weights * _tukey(_residual(design, phases, terms)[1])
+
+
+def _tukey(size: np.ndarray) -> np.ndarray:
+    return (1 - (size / (BIWEIGHT_LIMIT * np.median(size) + 1e-6)) ** 2).clip(0) ** 2
 
 
 def _residual(
     design: np.ndarray, phases: np.ndarray, terms: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    residual = _wrap(phases - design @ terms)
+    residual = wrap(phases - design @ terms)
     return residual, np.sqrt(np.einsum("pm,pm->p", residual, residual))
 
 

@@ -33,6 +33,11 @@ class Thinned:
         """Return these voxels of (..., z, y, x) volumes, in main memory."""
         return to_host(volumes[..., :: self.step, :: self.step, :: self.step])
 
+    def voxels(self, full: Shape) -> np.ndarray:
+        """Return these voxels' (z, y, x) flat indices into the full grid."""
+        z, y, x = np.ogrid[: full[0] : self.step, : full[1] : self.step, : full[2] : self.step]
+        return (z * full[1] + y) * full[2] + x
+
     def from_full(self, quadrics: np.ndarray) -> np.ndarray:
         """Rewrite (..., 4, 4) quadrics of the full grid's index for this grid's."""
         return quadrics * self._stretch
@@ -60,16 +65,17 @@ def smooth(volumes: np.ndarray) -> np.ndarray:
     return volumes * (1 / 27)
 
 
-def find_tissue(magnitude: np.ndarray) -> tuple[np.ndarray, float]:
+def find_tissue(magnitude: np.ndarray, floor: float = 0) -> tuple[np.ndarray, float]:
     """Return a (z, y, x) mask of tissue, and its typical brightness.
 
     Half of the signal above the air's lies in voxels brighter than the typical one. Thin bright
-    structures are eroded first, so that vessels and scalp do not set it.
+    structures are eroded first, so that vessels and scalp do not set it. Where the noise's
+    level is known it is the `floor`, or a wide expanse of noise would outweigh a small object.
     """
     blurred = smooth(magnitude)
     levels = np.sort(ndimage.minimum_filter(blurred, 3), axis=None)
     air = float(levels[len(levels) // 10])
-    signal = np.cumsum(np.maximum(levels - air, 0), dtype=float)
-    typical = max(air, float(levels[np.searchsorted(signal, signal[-1] / 2)]))
+    signal = np.cumsum(np.maximum(levels - max(air, floor), 0), dtype=float)
+    typical = max(air, 2 * floor, float(levels[np.searchsorted(signal, signal[-1] / 2)]))
     threshold = min(DARKEST * typical + air, 0.8 * typical)
     return (blurred > threshold) & (magnitude > DARKEST * typical), typical
