@@ -1,7 +1,8 @@
 """From the complex images of all encodes to the volumes of a result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 from recon.plumbing.arrays import Array, to_host
@@ -11,8 +12,9 @@ from recon.scan import ScanParameters
 from recon.settings import Settings
 from recon.velocity.background import Background, fit_background
 from recon.velocity.encoding import gives_velocity, three_point_encodes
-from recon.velocity.measure import measure_velocity
-from recon.velocity.unwrap import unwrap_velocity
+from recon.velocity.encoding_check import EncodingCheck, check_encoding
+from recon.velocity.measure import measure_velocity, phases_at
+from recon.velocity.unwrap import Wraps
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,18 +22,30 @@ class Decoding:
     """How a scan's images become velocities. It is learnt once, from the time average.
 
     Attributes:
-        parameters: the scan's.
+        parameters: the scan's, with the first moments that the encoding check left.
         background: None if the encodes give no velocity.
+        check: None if the encoding was not checked.
     """
 
     parameters: ScanParameters
     background: Background | None
+    check: EncodingCheck | None = None
 
     @classmethod
     def learn(cls, average: Array, parameters: ScanParameters, settings: Settings) -> Self:
         """Learn from (encode, z, y, x) images of all spokes."""
-        has_velocity = gives_velocity(parameters.first_moments)
-        return cls(parameters, fit_background(average, parameters) if has_velocity else None)
+        if not gives_velocity(parameters.first_moments):
+            return cls(parameters, None)
+        background = fit_background(average, parameters, settings.background)
+        if not settings.check_encoding:
+            return cls(parameters, background)
+        check = check_encoding(
+            partial(phases_at, average, background),
+            parameters.geometry,
+            parameters.first_moments,
+            is_declared=not parameters.encoding_is_assumed,
+        )
+        return cls(replace(parameters, first_moments=check.first_moments), background, check)
 
     @property
     def attributes(self) -> Mapping[str, Any]:
@@ -40,7 +54,8 @@ class Decoding:
             "first_moments": self.parameters.first_moments,
             "maxwell_rad_m2": self.parameters.maxwell_rad_m2,
             "fov_origin": self.parameters.origins.get("fov_mm"),
-            "quality_background_fitted": self.background and self.background.is_fitted,
+            **(self.background.attributes if self.background else {}),
+            **(self.check.attributes if self.check else {}),
         }
 
 
@@ -51,7 +66,8 @@ def decode(images: Array, decoding: Decoding, unwrap: bool = False) -> Result:
         volumes = {"magnitude": sum(abs(image) for image in images) / len(images)}
     else:
         flow = measure_velocity(images, parameters, background)
-        volumes, quality = flow._asdict(), flow_quality(flow, parameters, background.tissue)
+        wraps = Wraps.find(flow.velocity[None], flow.magnitude, flow.angiogram, parameters)
+        volumes, quality = flow._asdict(), flow_quality(flow, parameters, background.tissue, wraps)
     if len(images) == 1:
         volumes["image"] = images[0]
     if encodes := three_point_encodes(parameters.first_moments):
@@ -59,5 +75,6 @@ def decode(images: Array, decoding: Decoding, unwrap: bool = False) -> Result:
         volumes["three_point_input"] = images[encodes[0] :][:3] if in_a_row else images[[*encodes]]
     framed: dict[str, Any] = {name: to_host(volume)[None] for name, volume in volumes.items()}
     if unwrap and background is not None:
-        unwrap_velocity(framed["velocity"], framed["magnitude"], framed["angiogram"], parameters)
+        assert parameters.venc_cm_s is not None
+        wraps.mend(**{name: framed[name] for name in flow._fields}, venc_cm_s=parameters.venc_cm_s)
     return Result(parameters.geometry, **framed, venc_cm_s=parameters.venc_cm_s, attributes=quality)

@@ -55,7 +55,7 @@ class Settings:
     regularisation: float | None = None
     virtual_coils: int | None = None
     correct_delays: bool = False
-    unwrap: bool = False
+    unwrap: bool = True
     device: Device = "auto"
     check_encoding: bool = True
     background: BackgroundFit = "auto"

@@ -1,8 +1,12 @@
 """A result in a few words."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from recon.quality.figures import summarise
+from recon.quality.table import quality_flags
 from recon.result import Result
 from recon.scan import ASSUMED
 
@@ -30,8 +34,30 @@ def summary(result: Result) -> str:
     if "gradient_delays_samples" in made:
         x, y, z = np.diagonal(made["gradient_delays_samples"])
         lines.append(f"Gradient delays: x {x:.2f}, y {y:.2f}, z {z:.2f} samples")
-    if made.get("quality_aliased_share", 0) > 0.001 and not made["unwrap"]:
-        lines.append("Some velocities are beyond venc; --unwrap recovers them.")
+    lines += velocity_notes(made)
     if made.get("fov_origin") == ASSUMED:
         lines.append("The scan has no FOV, so voxels are taken as 1 mm; give --fov.")
+    if flags := quality_flags(made):
+        lines.append(f"Check this scan: {', '.join(flags)}.")
     return "\n".join(lines)
+
+
+def velocity_notes(made: Mapping[str, Any]) -> list[str]:
+    """A line on each thing that the encoding check, the background fit or unwrapping found."""
+    notes = []
+    if made.get("encoding_check") == "changed":
+        notes.append(
+            "Encoding: none was given, and under the usual one blood crosses the vessels' walls. "
+            f"Took the one that fits: {made['encoding_change']}."
+        )
+    if made.get("encoding_check") == "contradicted":
+        notes.append(
+            "Encoding: blood crosses the vessels' walls, but several other encodings fit alike, "
+            "so it was left as it is. Check `encoding`."
+        )
+    if made.get("background_order") == 3:
+        notes.append("Background: fitted to the third order.")
+    if made.get("quality_aliased_share", 0) > 0.001:
+        remedy = "were unwrapped" if made.get("unwrap") else "are left wrapped, as asked"
+        notes.append(f"Some velocities are beyond venc, and {remedy}.")
+    return notes

@@ -44,6 +44,11 @@ class Background:
     def is_fitted(self) -> bool:
         return self.order > 0
 
+    @property
+    def attributes(self) -> dict[str, int]:
+        """What a result records."""
+        return {"background_order": self.order, "quality_background_fitted": self.is_fitted}
+
     def phases(self, shape: Shape, planes: slice = slice(None), xp: ModuleType = np) -> Array:
         """Return (encode, z, y, x) float32 radians on some z planes of the grid."""
         return cubic.on_planes(self._whole, shape, planes, xp)

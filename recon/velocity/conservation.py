@@ -65,7 +65,9 @@ class FluxGradients:
         Args:
             matrices: (matrix, 3, difference), each from phases to velocity on any scale.
         """
-        divergence = np.einsum("mad,mbe,cadbe->mc", matrices, matrices, self.products, optimize=True)
+        divergence = np.einsum(
+            "mad,mbe,cadbe->mc", matrices, matrices, self.products, optimize=True
+        )
         squares = np.einsum("cadae->cde", self.products)
         return divergence / np.einsum("mde,cde->mc", matrices.mT @ matrices, squares)
 

@@ -124,7 +124,9 @@ def _signed_permutations() -> list[tuple[str, np.ndarray]]:
     maps = []
     for order in permutations(range(3)):
         for signs in 1 - 2 * np.eye(4, 3, -1):
-            axes = ", ".join("−" * (s < 0) + "xyz"[a] for a, s in zip(order, signs.tolist(), strict=True))
+            axes = ", ".join(
+                "−" * (s < 0) + "xyz"[a] for a, s in zip(order, signs.tolist(), strict=True)
+            )
             name = "" if axes == "x, y, z" else f"components in the order ({axes})"
             maps.append((name, signs[:, None] * np.eye(3)[list(order)]))
     return maps

@@ -5,7 +5,12 @@ it is solved only in and around vessels, so a whole cine fits in memory, and wit
 too steep or too faint to be read do not count.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, cg
 
 from recon.plumbing.arrays import Array
@@ -22,16 +27,66 @@ TIME_WEIGHT = 10.0
 CERTAIN = 0.85
 """Of a wrap. Outside the vessels that the angiogram shows, less than this is taken for noise."""
 
+SETTLED = 0.28
+"""Of a turn. Unwrapped voxels must end this close to their neighbours; noise ends further off."""
+
 PRIOR_WEIGHT = 1e-3
 MAX_ITERATIONS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Wraps:
+    """What unwrapping adds to a velocity field. Only a few voxels change.
+
+    Attributes:
+        graph: the voxels that were looked at.
+        change: (3, voxel, frame) in cm/s, at the graph's voxels.
+    """
+
+    graph: VesselGraph
+    change: np.ndarray
+
+    @classmethod
+    def find(
+        cls, velocity: Array, magnitude: Array, angiogram: Array, parameters: ScanParameters
+    ) -> Self:
+        """Find the wraps, and change nothing.
+
+        Args:
+            velocity: (frame, 3, z, y, x) in cm/s over one cardiac cycle, read a frame at a time.
+            magnitude: (z, y, x), the mean over the frames.
+            angiogram: (z, y, x), the same.
+            parameters: the scan's.
+        """
+        graph = VesselGraph.of(magnitude, angiogram)
+        frames = [graph.take(velocity[frame]) for frame in range(len(velocity))]
+        wrapped = np.stack(frames, axis=-1)
+        return cls(graph, corrections(graph, wrapped, graph.take(magnitude), parameters))
+
+    @property
+    def aliased_share(self) -> float:
+        """Of the vessel voxels, those that change in the worst frame."""
+        changed = np.count_nonzero(self.change, axis=0) > 0
+        vessels = np.count_nonzero(self.graph.is_vessel | changed.any(axis=1))
+        return float(changed.sum(axis=0).max() / max(vessels, 1))
+
+    def mend(self, velocity: Array, magnitude: Array, angiogram: Array, venc_cm_s: float) -> None:
+        """Add the change to volumes with a frame axis, in place, in the planes that it touches."""
+        z, y, x = np.unravel_index(self.graph.voxels, magnitude.shape[1:])
+        for frame, change in enumerate(np.moveaxis(self.change, -1, 0)):
+            changed = np.flatnonzero(change.any(axis=0))
+            for plane in np.unique(z[changed]):
+                here, planes = changed[z[changed] == plane], slice(plane, plane + 1)
+                slab = velocity[frame, :, planes]
+                slab[:, 0, y[here], x[here]] += change[:, here]
+                velocity[frame, :, planes] = slab
+                angiogram[frame, planes] = make_angiogram(magnitude[frame, planes], slab, venc_cm_s)
 
 
 def unwrap_velocity(
     velocity: Array, magnitude: Array, angiogram: Array, parameters: ScanParameters
 ) -> int:
     """Unwrap `velocity` and mend `angiogram`, in place. Return the voxels changed, over all frames.
-
-    The volumes may be HDF5 datasets: they are read by frame, and written where they change.
 
     Args:
         velocity: (frame, 3, z, y, x) in cm/s. The frames span one cardiac cycle.
@@ -40,24 +95,10 @@ def unwrap_velocity(
         parameters: the scan's.
     """
     assert parameters.venc_cm_s is not None
-    frames = range(len(velocity))
-    mean_magnitude = sum(magnitude[frame] for frame in frames) / len(frames)
-    graph = VesselGraph.of(mean_magnitude, sum(angiogram[frame] for frame in frames) / len(frames))
-    wrapped = np.stack([graph.take(velocity[frame]) for frame in frames], axis=-1)
-    change = corrections(graph, wrapped, graph.take(mean_magnitude), parameters)
-    changed = np.count_nonzero(change, axis=0) > 0
-    z, y, x = np.unravel_index(graph.voxels, magnitude.shape[1:])
-    for frame in frames:
-        for plane in np.unique(z[changed[:, frame]]):
-            here = changed[:, frame] & (z == plane)
-            planes = slice(plane, plane + 1)
-            slab = velocity[frame, :, planes]
-            slab[:, 0, y[here], x[here]] += change[:, here, frame]
-            velocity[frame, :, planes] = slab
-            angiogram[frame, planes] = make_angiogram(
-                magnitude[frame, planes], slab, parameters.venc_cm_s
-            )
-    return int(changed.sum())
+    means = (sum(volume) / len(volume) for volume in (magnitude, angiogram))
+    wraps = Wraps.find(velocity, next(means), next(means), parameters)
+    wraps.mend(velocity, magnitude, angiogram, parameters.venc_cm_s)
+    return int(wraps.change.any(axis=0).sum())
 
 
 def corrections(
@@ -107,7 +148,31 @@ def _wraps(graph: VesselGraph, turns: np.ndarray, trust: np.ndarray) -> np.ndarr
         M=LinearOperator(shape, lambda flat: flat / diagonal.ravel(), dtype=np.float32),
     )
     wraps = wraps.reshape(turns.shape)
-    return np.rint(wraps) * (graph.is_vessel[:, None] | (np.abs(wraps) > CERTAIN))
+    wraps = np.rint(wraps) * (graph.is_vessel[:, None] | (np.abs(wraps) > CERTAIN))
+    return _clear_only(graph, turns, wraps, trust) if wraps.any() else wraps
+
+
+def _clear_only(
+    graph: VesselGraph, turns: np.ndarray, wraps: np.ndarray, trust: np.ndarray
+) -> np.ndarray:
+    """Keep each connected patch of (voxel, frame) wraps only if it then fits its surroundings."""
+    unwrapped, gradient = turns + wraps, graph.gradient()
+    face_weight = trust[graph.faces].min(axis=1)[:, None]
+    excess = gradient.T @ (face_weight * (gradient @ unwrapped))
+    weight = abs(gradient).T @ face_weight + np.float32(PRIOR_WEIGHT)
+    if turns.shape[1] > 1:
+        for shift in (1, -1):
+            excess += trust[:, None] * (unwrapped - np.roll(unwrapped, shift, axis=1))
+        weight += 2 * trust[:, None]
+    nodes = np.flatnonzero(wraps)
+    face, frame = np.nonzero((wraps != 0)[graph.faces].all(axis=1))
+    ends = np.searchsorted(nodes, graph.faces[face].T * turns.shape[1] + frame)
+    links = coo_array((np.ones(len(face)), tuple(ends)), (len(nodes),) * 2)
+    patch = connected_components(links, directed=False)[1]
+    overshoot = np.bincount(patch, (np.sign(wraps) * excess / weight).ravel()[nodes])
+    is_clear = np.zeros(wraps.size, bool)
+    is_clear[nodes] = (overshoot < SETTLED * np.bincount(patch))[patch]
+    return wraps * is_clear.reshape(wraps.shape)
 
 
 def _readability(steps: np.ndarray) -> np.ndarray:

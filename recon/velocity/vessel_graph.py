@@ -80,20 +80,20 @@ def _find_vessels(magnitude: Array, angiogram: Array) -> tuple[np.ndarray, float
     if not tissue.any():
         return np.zeros(0, int), level
     probes = np.ravel_multi_index(tuple(np.array(np.nonzero(tissue)) * grid.step), magnitude.shape)
-    usual = _local_mean(angiogram, xp.asarray(probes[:: 1 + len(probes) // PROBES]))
+    usual = local_mean(angiogram, xp.asarray(probes[:: 1 + len(probes) // PROBES]))
     low, median = np.quantile(to_host(usual), [0.1, 0.5]).tolist()
     above_noise = min(median + NOISE_LIMIT * (median - low), level)
     bright = xp.flatnonzero(angiogram > max(DIMMEST * level, above_noise))
     bright = bright[magnitude.ravel()[bright] > DARKEST * level]
-    return to_host(bright[_local_mean(angiogram, bright) > above_noise]), level
+    return to_host(bright[local_mean(angiogram, bright) > above_noise]), level
 
 
-def _local_mean(volume: Array, voxels: Array) -> Array:
-    """Average a volume over the 3 × 3 × 3 voxels around some flat indices."""
-    _, height, width = volume.shape
-    flat = volume.ravel()
+def local_mean(volume: Array, voxels: Array) -> Array:
+    """Average (..., z, y, x) volumes over the 3 × 3 × 3 voxels around some flat indices."""
+    *_, height, width = volume.shape
+    flat = volume.reshape(*volume.shape[:-3], -1)
     offsets = ((z * height + y) * width + x for z, y, x in product((-1, 0, 1), repeat=3))
-    return sum(flat[(voxels + offset) % flat.size] for offset in offsets) / 27
+    return sum(flat[..., (voxels + offset) % flat.shape[-1]] for offset in offsets) / 27
 
 
 def _neighbours(voxels: np.ndarray, shape: Shape) -> np.ndarray:
