@@ -106,7 +106,9 @@ def _encode_offsets(encodes: np.ndarray, cells: tuple[int, ...]) -> np.ndarray:
     """(3, *cells), the second-order phase of static tissue relative to the encodes' mean."""
     voxel_from_cell = np.diag([STRIDE, STRIDE, STRIDE, 1.0])
     voxel_from_cell[:3, 3] = (STRIDE - 1) / 2
-    quadrics = voxel_from_cell.T @ fit_background(encodes).quadrics @ voxel_from_cell
+    quadrics = (
+        voxel_from_cell.T @ fit_background(encodes, fit="second-order").quadrics @ voxel_from_cell
+    )
     shape = (cells[0], cells[1], cells[2])
     return np.stack([on_grid(quadric, shape) for quadric in quadrics - quadrics.mean(axis=0)])
 

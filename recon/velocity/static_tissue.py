@@ -75,7 +75,13 @@ def find_tissue(magnitude: np.ndarray, floor: float = 0) -> tuple[np.ndarray, fl
     blurred = smooth(magnitude)
     levels = np.sort(ndimage.minimum_filter(blurred, 3), axis=None)
     air = float(levels[len(levels) // 10])
-    signal = np.cumsum(np.maximum(levels - max(air, floor), 0), dtype=float)
-    typical = max(air, 2 * floor, float(levels[np.searchsorted(signal, signal[-1] / 2)]))
+    typical = _typical(levels, air)
+    if typical < 2 * floor:
+        typical = max(_typical(levels, floor), 2 * floor)
     threshold = min(DARKEST * typical + air, 0.8 * typical)
     return (blurred > threshold) & (magnitude > DARKEST * typical), typical
+
+
+def _typical(levels: np.ndarray, air: float) -> float:
+    signal = np.cumsum(np.maximum(levels - air, 0), dtype=float)
+    return max(air, float(levels[np.searchsorted(signal, signal[-1] / 2)]))
