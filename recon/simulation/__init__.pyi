@@ -1,3 +1,4 @@
+from .adult.varied import varied_protocol as varied_protocol
 from .protocol import SIMULATOR_VERSION as SIMULATOR_VERSION
 from .protocol import TEST_SEEDS as TEST_SEEDS
 from .protocol import TRAINING_SEEDS as TRAINING_SEEDS

@@ -9,6 +9,8 @@ from recon.simulation.protocol import REPETITION_TIME_S, Protocol
 
 PULSE_STEPS = 240
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
+_GOLDEN_MEANS = np.array([0.465571231876768, 0.682327803828019])
+_INTERLEAVES = 34
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +28,14 @@ class Heart:
     pulse: np.ndarray
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, duration_s: float) -> Self:
-        """Pick a rate of 55 to 85 a minute, and a pulsatility index of 0.65 to 1.1."""
-        cycle_s = 60 / rng.uniform(55, 85)
+    def draw(
+        cls,
+        rng: np.random.Generator,
+        duration_s: float,
+        rates_per_minute: tuple[float, float] = (55, 85),
+    ) -> Self:
+        """Pick a rate in the range, and a pulsatility index of 0.65 to 1.1."""
+        cycle_s = 60 / rng.uniform(*rates_per_minute)
         phase = (np.arange(PULSE_STEPS) + 0.5) / PULSE_STEPS
         systole = rng.uniform(0.16, 0.22)
         waves = ((0, 1, 9), (0.13, rng.uniform(0.45, 0.75), 6), (0.36, rng.uniform(0.3, 0.45), 1.8))
@@ -47,10 +54,10 @@ class Heart:
     def since_trigger_s(self, time_s: np.ndarray) -> np.ndarray:
         return time_s - self.triggers_s[np.searchsorted(self.triggers_s, time_s, "right") - 1]
 
-    def pulse_at(self, time_s: np.ndarray) -> np.ndarray:
-        """Return the pulse at the given times. It stretches with each beat."""
+    def step_at(self, time_s: np.ndarray) -> np.ndarray:
+        """Return the step of the pulse at the given times. It stretches with each beat."""
         beats = np.interp(time_s, self.triggers_s, np.arange(len(self.triggers_s)))
-        return self.pulse[(beats % 1 * PULSE_STEPS).astype(int)]
+        return (beats % 1 * PULSE_STEPS).astype(int)
 
 
 def spiral_directions(heights: np.ndarray, start_rad: float = 0.0) -> np.ndarray:
@@ -61,18 +68,32 @@ def spiral_directions(heights: np.ndarray, start_rad: float = 0.0) -> np.ndarray
 
 
 def trajectory(protocol: Protocol, delays: tuple[float, float, float] = (0, 0, 0)) -> np.ndarray:
-    """Return (spoke, sample, 3) float32 in cycles per FOV: even spokes, in a fixed shuffled order.
+    """Return (spoke, sample, 3) float32 in cycles per FOV: spokes in the order of acquisition.
 
     Args:
         protocol: gives the counts.
         delays: see `Protocol.gradient_delays`.
     """
-    count, length = protocol.spoke_count, protocol.readout_length
-    directions = spiral_directions((np.arange(count) + 0.5) / count)
-    directions[1::2] *= -1
-    directions = np.random.default_rng(0).permutation(directions)
+    directions, length = _directions(protocol), protocol.readout_length
     steps = (np.arange(length) - length // 2)[:, None] + np.array(delays)
     return (directions[:, None] * steps * protocol.matrix / length).astype(np.float32)
+
+
+def _directions(protocol: Protocol) -> np.ndarray:
+    """Return (spoke, 3) unit vectors, which are the same for every subject."""
+    count, rng = protocol.spoke_count, np.random.default_rng(0)
+    number = np.arange(count)
+    directions = spiral_directions((number + 0.5) / count)
+    if protocol.spoke_order in ("golden", "random"):
+        shares = number[:, None] * _GOLDEN_MEANS % 1
+        height, turn = (shares if protocol.spoke_order == "golden" else rng.random((count, 2))).T
+        across = np.sqrt(1 - height**2) * np.exp(2j * np.pi * turn)
+        directions = np.stack([across.real, across.imag, height], axis=-1)
+    directions[1::2] *= -1
+    if protocol.spoke_order == "interleaved":
+        # Every 34th spoke of the spiral is close to the last: smooth sweeps from equator to pole.
+        return directions[np.argsort(number % _INTERLEAVES, kind="stable")]
+    return rng.permutation(directions) if protocol.spoke_order == "shuffled" else directions
 
 
 def spoke_times_s(protocol: Protocol) -> np.ndarray:

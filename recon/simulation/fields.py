@@ -8,6 +8,9 @@ from recon.simulation.protocol import Protocol
 from recon.velocity.maxwell import GAMMA_RAD_S_T, maxwell_coefficients
 
 FAT_SHIFT_PPM = -3.4
+BLUR_VOXELS = 0.71
+"""The SD of the Gaussian that `dipole_field` smooths with."""
+
 _PADDING = 4 / 3
 _LOBE_S, _RAMP_S = 0.6e-3, 0.15e-3
 
@@ -65,6 +68,23 @@ def shim(field: np.ndarray, region: np.ndarray, axis: np.ndarray) -> np.ndarray:
     coefficients = np.zeros((3, 3, 3))
     coefficients[tuple(powers.T)] = -np.linalg.lstsq(design, field[sparse][region[sparse]])[0]
     return coefficients
+
+
+def shimmed_phase(
+    rng: np.random.Generator,
+    field_ppm: np.ndarray,
+    brain: np.ndarray,
+    axis: np.ndarray,
+    protocol: Protocol,
+) -> np.ndarray:
+    """Turn a field into radians in place, with an imperfect shim of the brain and the RF field."""
+    shim_ppm = shim(field_ppm, brain, axis) + random_polynomial(rng, (0.1, 0.2, 0.2))
+    transmit = random_polynomial(rng, (np.pi, 0.2, 0.1))
+    # The RF wavelength in tissue shortens with the field, which leaves a bowl of phase.
+    transmit[[2, 0, 0], [0, 2, 0], [0, 0, 2]] -= 0.3 * protocol.field_strength_t
+    field_ppm *= radians_per_ppm(protocol)
+    field_ppm += polynomial(radians_per_ppm(protocol) * shim_ppm + transmit, axis)
+    return field_ppm
 
 
 def eddy_phases(rng: np.random.Generator, protocol: Protocol, axis: np.ndarray) -> np.ndarray:

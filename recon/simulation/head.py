@@ -108,17 +108,17 @@ def label_tissues(rng: np.random.Generator, head: Head, axis_mm: np.ndarray) -> 
     for start in range(0, side, _PLANES_AT_ONCE):
         slab = slice(start, start + _PLANES_AT_ONCE)
         place = [a * x + b * y[:, None] + c * z[slab, None, None] for a, b, c in inverse]
-        labels[slab] = _layers(place, lumps[slab], folds[slab], skull, sulci)
+        labels[slab] = layers(place, lumps[slab], folds[slab], skull, sulci)
     for tissue, centre, semi_axes in _ORGANS:
         for mirror in ((1, 1, 1), (-1, 1, 1)):
             size = np.array(semi_axes) * rng.uniform(0.75, 1.2, 3)
             organ = Head(head.axes_mm * size, head.to_world(np.multiply(centre, mirror)))
-            box, radius = _ellipsoid(organ, axis_mm)
+            box, radius = ellipsoid(organ, axis_mm)
             labels[box][radius + 0.07 * folds[box] < 1] = tissue
     return labels
 
 
-def _layers(
+def layers(
     place: list[np.ndarray], lumps: np.ndarray, folds: np.ndarray, skull: float, sulci: float
 ) -> np.ndarray:
     """Label scalp, skull and brain at head coordinates `place`, from the outside in."""
@@ -131,7 +131,7 @@ def _layers(
     vault, base = BRAIN_RADIUS - outer, 0.6 * (up - floor)
     depth = np.minimum(vault, base) - 2 * np.maximum(0.12 - np.abs(vault - base), 0) ** 2
     fold = np.minimum(np.abs(folds), 18 * np.abs(right) + 4 * np.maximum(0.3 - up, 0))
-    layers = (
+    tissues = (
         (Tissue.MUSCLE, outer < 1),
         (Tissue.FAT, (outer < 0.985) & ((outer > 0.94) | (folds > 0.9))),
         (Tissue.BONE, depth > -skull),
@@ -140,10 +140,10 @@ def _layers(
         (Tissue.GREY, (depth > 0.02) & (fold > sulci * (1 - depth / 0.25))),
         (Tissue.WHITE, (depth > 0.06) & (fold > 1.1 * (1 - depth / 0.4))),
     )
-    return np.max([inside * np.uint8(tissue) for tissue, inside in layers], axis=0)
+    return np.max([inside * np.uint8(tissue) for tissue, inside in tissues], axis=0)
 
 
-def _ellipsoid(shape: Head, axis_mm: np.ndarray) -> tuple[tuple[slice, ...], np.ndarray]:
+def ellipsoid(shape: Head, axis_mm: np.ndarray) -> tuple[tuple[slice, ...], np.ndarray]:
     """Return a box of the grid round an ellipsoid, and the radius there: 1 on its surface."""
     reach = 1.3 * np.linalg.norm(shape.axes_mm, axis=1)
     edges = np.searchsorted(axis_mm, [shape.centre_mm - reach, shape.centre_mm + reach])

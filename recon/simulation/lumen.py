@@ -48,7 +48,7 @@ class Lumen:
             values over each of them, counting zero for what is not blood.
         """
         flat = np.ravel_multi_index(tuple(self.index // width), (self.side // width,) * 3)
-        return _grouping(flat, np.full(len(flat), width**-3, np.float32))
+        return grouping(flat, np.full(len(flat), width**-3, np.float32))
 
 
 def lattice_position_mm(index: np.ndarray | float, protocol: Protocol) -> np.ndarray:
@@ -62,13 +62,13 @@ def fill_lumen(tubes: Sequence[Tube], protocol: Protocol) -> Lumen:
     side = POINTS_PER_VOXEL * protocol.matrix
     parts = [_fill_tube(tube, protocol) for tube in tubes]
     flat, weight, values = (np.concatenate(part) for part in zip(*parts, strict=True))
-    points, weighted_sum = _grouping(flat, weight)
+    points, weighted_sum = grouping(flat, weight)
     blend = weighted_sum @ values / weighted_sum.sum(axis=1)[:, None]
     index = np.array(np.unravel_index(points, (side,) * 3), np.int16)
     return Lumen(side, index, blend[:, :3], blend[:, 3], blend[:, 4])
 
 
-def _grouping(keys: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+def grouping(keys: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
     """Return the distinct keys, and the matrix that sums weighted values by key."""
     order = np.argsort(keys)
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
@@ -82,7 +82,7 @@ def _fill_tube(tube: Tube, protocol: Protocol) -> tuple[np.ndarray, np.ndarray, 
     spacing = protocol.voxel_size_mm / POINTS_PER_VOXEL
     centres = (tube.points_mm - lattice_position_mm(0, protocol)) / spacing
     lowest = np.array([0, 0, round((0.5 + SLAB_EDGE) * side)])
-    found = _points_inside(centres, tube.tangents, tube.radius_mm / spacing, lowest, side)
+    found = points_inside(centres, tube.tangents, tube.radius_mm / spacing, lowest, side)
     index, position = found[:, :3], found[:, 3]
 
     velocity, depth = tube.sample(position, lattice_position_mm(index, protocol))
@@ -95,7 +95,7 @@ def _fill_tube(tube: Tube, protocol: Protocol) -> tuple[np.ndarray, np.ndarray, 
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _points_inside(
+def points_inside(
     centres: np.ndarray, tangents: np.ndarray, radii: np.ndarray, lowest: np.ndarray, side: int
 ) -> np.ndarray:
     """Return (n, 4): x, y, z and centreline position of a tube's points, all in lattice units."""

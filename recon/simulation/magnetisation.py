@@ -19,7 +19,7 @@ from recon.simulation.head import (
     random_field,
     saturation,
 )
-from recon.simulation.lumen import SLAB_EDGE, Lumen, lattice_position_mm
+from recon.simulation.lumen import POINTS_PER_VOXEL, SLAB_EDGE, Lumen, lattice_position_mm
 from recon.simulation.protocol import Protocol
 
 POINTS_PER_FINE_VOXEL = 2
@@ -48,12 +48,17 @@ class Magnetisation:
         return image
 
 
+def fine_axis_mm(protocol: Protocol) -> np.ndarray:
+    """Return the world coordinates of the fine grid's voxels, the same along every axis."""
+    corners = np.arange(0, POINTS_PER_VOXEL * protocol.matrix, POINTS_PER_FINE_VOXEL)
+    return lattice_position_mm(corners + (POINTS_PER_FINE_VOXEL - 1) / 2, protocol)
+
+
 def magnetise(
     rng: np.random.Generator, head: Head, lumen: Lumen, protocol: Protocol
 ) -> Magnetisation:
     """Give a head its contrast, and the background phase that all encodes share."""
-    centres = np.arange(0, lumen.side, POINTS_PER_FINE_VOXEL) + (POINTS_PER_FINE_VOXEL - 1) / 2
-    axis_mm = lattice_position_mm(centres, protocol)
+    axis_mm = fine_axis_mm(protocol)
     labels = label_tissues(rng, head, axis_mm)
     voxels, averaging = lumen.averaging(POINTS_PER_FINE_VOXEL)
     blood_fraction = averaging.sum(axis=1)
@@ -62,10 +67,12 @@ def magnetise(
     blood_ppm = rng.uniform(0.3, 0.5) * lumen.venous - SUSCEPTIBILITY_PPM[Tissue.AIR]
     susceptibility.reshape(-1)[voxels] *= 1 - blood_fraction
     susceptibility.reshape(-1)[voxels] += averaging @ blood_ppm
-    phase = _background_phase(rng, susceptibility, labels >= Tissue.GREY, axis_mm, protocol)
+    field = fields.dipole_field(susceptibility)
     del susceptibility
+    axis = axis_mm / (protocol.fov_mm / 2)
+    phase = fields.shimmed_phase(rng, field, labels >= Tissue.GREY, axis, protocol)
 
-    static = _tissue_signal(rng, protocol)[labels]
+    static = tissue_signal(rng, protocol)[labels]
     static *= 1 + 0.05 * random_field(rng, len(labels), cells=len(labels) / 5)
     static.reshape(-1)[voxels] *= 1 - blood_fraction
     above_edge = (axis_mm - SLAB_EDGE * protocol.fov_mm) / (0.03 * protocol.fov_mm)
@@ -78,27 +85,8 @@ def magnetise(
     return Magnetisation(static, axis_mm[len(axis_mm) // 2], voxels, blood_signal.tocsr())
 
 
-def _tissue_signal(rng: np.random.Generator, protocol: Protocol) -> np.ndarray:
+def tissue_signal(rng: np.random.Generator, protocol: Protocol) -> np.ndarray:
     """Return the complex64 signal of each `Tissue`, whose fat precesses against its water."""
     fat = np.exp(1j * fields.FAT_SHIFT_PPM * fields.radians_per_ppm(protocol))
     signal = DENSITY * saturation(T1_S * rng.uniform(0.85, 1.15, len(Tissue)))
     return (signal * (1 - FAT_FRACTION + FAT_FRACTION * fat)).astype(np.complex64)
-
-
-def _background_phase(
-    rng: np.random.Generator,
-    susceptibility_ppm: np.ndarray,
-    brain: np.ndarray,
-    axis_mm: np.ndarray,
-    protocol: Protocol,
-) -> np.ndarray:
-    """Return radians from the dipole field, an imperfect shim of the brain, and the RF field."""
-    axis = axis_mm / (protocol.fov_mm / 2)
-    field = fields.dipole_field(susceptibility_ppm)
-    shim_ppm = fields.shim(field, brain, axis) + fields.random_polynomial(rng, (0.1, 0.2, 0.2))
-    transmit = fields.random_polynomial(rng, (np.pi, 0.2, 0.1))
-    # The RF wavelength in tissue shortens with the field, which leaves a bowl of phase.
-    transmit[[2, 0, 0], [0, 2, 0], [0, 0, 2]] -= 0.3 * protocol.field_strength_t
-    field *= fields.radians_per_ppm(protocol)
-    field += fields.polynomial(fields.radians_per_ppm(protocol) * shim_ppm + transmit, axis)
-    return field

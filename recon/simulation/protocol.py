@@ -1,14 +1,22 @@
 """The settings of a simulated scan."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
 
 from recon.geometry import Geometry
 from recon.plumbing.errors import InputError
+from recon.plumbing.identity import digest, file_identity
 from recon.velocity.encoding import REFERENCED
 
 SIMULATOR_VERSION = 1
-"""Rises whenever a seed and protocol give a different subject. Part of every cache key."""
+"""The default of `Protocol.version`. In each version, a seed and protocol keep their subject."""
+
+SpokeOrder: TypeAlias = Literal["shuffled", "golden", "interleaved", "random"]
+Centre: TypeAlias = Literal["circle", "anywhere"]
 
 TRAINING_SEEDS = range(1000, 2000)
 VALIDATION_SEEDS = range(2000, 2100)
@@ -28,15 +36,20 @@ _LIMITS = {
     "snr": (0.1, math.inf),
     "field_strength_t": (0.1, 12),
     "echo_time_ms": (0, 50),
+    "blood_contrast": (0.5, 50),
+    "pulse_scale": (0, 3),
+    "susceptibility_scale": (0, 5),
 }
+_CHOICES = {"version": (1, 2), "centre": get_args(Centre), "spoke_order": get_args(SpokeOrder)}
+_FIELDS_OF_VERSION_1 = 12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Protocol:
     """How a subject is scanned. The defaults are the paper's, but for the matrix and the coils.
 
     Attributes:
-        matrix: voxels along each axis; even. The head is scaled to fill the field of view.
+        matrix: voxels along each axis; even.
         voxel_size_mm: isotropic.
         venc_cm_s: the velocity that gives a phase difference of π.
         coils: receive channels.
@@ -49,6 +62,17 @@ class Protocol:
         pulsatile: take each spoke at its own cardiac phase, not from the time-mean signal.
         gradient_delays: how far the x, y and z gradients push k along a spoke, in samples.
         noise_seed: another value repeats the same scan with other thermal noise.
+        version: 1 scales a simple head to fill the field of view. 2 has an adult at true size,
+            of whom a small field of view holds a part, and takes the fields below.
+        artery_graphs: real people's arteries: `train.jsonl.gz`, or its folder. None draws them.
+        centre: a field of view too small for the head is centred on the `circle` of Willis, or
+            near a vessel `anywhere`.
+        tilt_deg: turns the head about x, then y, then z, beyond its own slight tilt.
+        blood_contrast: fresh blood's signal over the brain's.
+        pulse_scale: multiplies every pulse; 0 gives steady flow.
+        susceptibility_scale: multiplies the field of air, bone and veins.
+        spoke_order: an even spiral, `shuffled` or `interleaved`; `golden` means; or `random`.
+        varied: draw from the seed each field that is at its default, as `varied_protocol` does.
     """
 
     matrix: int = 128
@@ -63,20 +87,61 @@ class Protocol:
     pulsatile: bool = False
     gradient_delays: tuple[float, float, float] = (0.0, 0.0, 0.0)
     noise_seed: int = 0
+    version: int = SIMULATOR_VERSION
+    artery_graphs: str | None = None
+    centre: Centre = "circle"
+    tilt_deg: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    blood_contrast: float = 2.7
+    pulse_scale: float = 1.0
+    susceptibility_scale: float = 1.0
+    spoke_order: SpokeOrder = "shuffled"
+    varied: bool = False
 
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():
             value = getattr(self, name)
             if value is not None and not low <= value <= high:
                 raise InputError(f"{name} must be from {low} to {high}, not {value}")
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"{name} must be {' or '.join(map(str, choices))}, not {value!r}")
+        if self.artery_graphs is not None:
+            object.__setattr__(self, "artery_graphs", str(self.artery_graphs))
+        newer = {field.name for field in fields(self)[_FIELDS_OF_VERSION_1:]}
+        if self.version == 1 and (given := sorted(newer & self.changed().keys())):
+            raise InputError(f"{given[0]} needs version 2 of the simulator")
         if self.matrix % 2:
             raise InputError(f"matrix must be even in a simulation, not {self.matrix}")
-        rows = (*self.first_moments, self.gradient_delays)
-        if len(rows) < 2 or any(len(row) != 3 or not math.isfinite(sum(row)) for row in rows):
-            raise InputError("first_moments and gradient_delays take rows of three numbers")
+        rows = (*self.first_moments, self.gradient_delays, self.tilt_deg)
+        if len(rows) < 3 or any(len(row) != 3 or not math.isfinite(sum(row)) for row in rows):
+            raise InputError(
+                "first_moments, gradient_delays and tilt_deg take rows of three numbers"
+            )
         samples = len(self.first_moments) * self.coils * self.spoke_count * self.readout_length
         if samples > MAX_SAMPLES:
             raise InputError(f"the scan would hold {samples} samples; the limit is {MAX_SAMPLES}")
+
+    def __repr__(self) -> str:
+        """Stored runs and scans know a protocol of version 1 by this text, so it stays."""
+        shown = fields(self)[: _FIELDS_OF_VERSION_1 if self.version == 1 else None]
+        return f"Protocol({', '.join(f'{f.name}={getattr(self, f.name)!r}' for f in shown)})"
+
+    def changed(self) -> dict[str, Any]:
+        """Return the fields that are not at their defaults."""
+        values = ((field, getattr(self, field.name)) for field in fields(self))
+        return {field.name: value for field, value in values if value != field.default}
+
+    def identity(self) -> str:
+        """Return a digest of the fields and of the artery graphs' contents, not of their path."""
+        path = self.artery_graphs_file
+        return digest(self.changed() | {"artery_graphs": path and file_identity(path)})
+
+    @property
+    def artery_graphs_file(self) -> Path | None:
+        if self.artery_graphs is None:
+            return None
+        path = Path(self.artery_graphs).expanduser()
+        return path / "train.jsonl.gz" if path.is_dir() else path
 
     @property
     def fov_mm(self) -> float:
@@ -95,3 +160,10 @@ class Protocol:
     def readout_length(self) -> int:
         """Samples on a spoke, which crosses the whole of k-space."""
         return 3 * self.matrix // 2
+
+
+def random_stream(seed: int, purpose: str) -> np.random.Generator:
+    """Give each part its own random numbers, so that changing one setting changes one thing."""
+    if seed < 0:
+        raise InputError(f"a subject's seed must be at least 0, not {seed}")
+    return np.random.default_rng([seed, *purpose.encode()])

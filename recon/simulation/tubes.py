@@ -76,13 +76,14 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 def smooth_path(waypoints_mm: np.ndarray) -> np.ndarray:
     """Return (point, 3) on a spline through (n, 3) waypoints, at most `STEP_MM` apart."""
-    chords = _distance_along(waypoints_mm)
+    chords = distance_along(waypoints_mm)
     spline = CubicSpline(chords, waypoints_mm, bc_type="natural")
     dense = np.linspace(0, chords[-1], 32 * len(chords))
-    length = _distance_along(spline(dense))
+    length = distance_along(spline(dense))
     steps = np.linspace(0, length[-1], max(8, int(length[-1] / STEP_MM) + 2))
     return spline(np.interp(steps, length, dense))
 
 
-def _distance_along(points: np.ndarray) -> np.ndarray:
+def distance_along(points: np.ndarray) -> np.ndarray:
+    """Return (n,), the way from the first of (n, 3) points to each."""
     return np.append(0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum())

@@ -137,16 +137,30 @@ def _aneurysm(rng: np.random.Generator, parent: Tube, tubes: list[Tube], calibre
     """Return a ball of circling blood on the wall near `parent`'s end, where there is most room."""
     radius = calibre * rng.uniform(1.8, 3.8)
     site = int(0.88 * len(parent.points_mm))
-    outward = unit(np.cross(parent.tangents[site], rng.normal(size=(12, 3))))
-    centres = parent.points_mm[site] + outward * (0.85 * radius + 0.8 * parent.radius_mm[site])
     others = np.concatenate([tube.points_mm for tube in tubes if tube is not parent])
-    best = np.linalg.norm(centres[:, None] - others, axis=-1).min(axis=1).argmax()
-    axis = np.cross(parent.tangents[site], outward[best])
-    height = np.linspace(-0.98, 0.98, 25)
+    place = parent.points_mm[site], parent.tangents[site], parent.radius_mm[site]
+    points, radii = sac_beside(rng, radius, *place, others)
     return Tube(
-        points_mm=centres[best] + radius * height[:, None] * axis,
-        radius_mm=radius * np.sqrt(1 - height**2),
-        flow_ml_s=np.zeros_like(height),
+        points_mm=points,
+        radius_mm=radii,
+        flow_ml_s=np.zeros_like(radii),
         swirl_cm_s=rng.uniform(40, 80),
         freshness=0.7 * parent.freshness,
     )
+
+
+def sac_beside(
+    rng: np.random.Generator,
+    radius_mm: float,
+    point_mm: np.ndarray,
+    tangent: np.ndarray,
+    wall_mm: float,
+    others_mm: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the axis and the radii of a ball on a vessel's wall, clear of (n, 3) `others_mm`."""
+    outward = unit(np.cross(tangent, rng.normal(size=(12, 3))))
+    centres = point_mm + outward * (0.85 * radius_mm + 0.8 * wall_mm)
+    best = np.linalg.norm(centres[:, None] - others_mm, axis=-1).min(axis=1).argmax()
+    axis = np.cross(tangent, outward[best])
+    height = np.linspace(-0.98, 0.98, 25)
+    return centres[best] + radius_mm * height[:, None] * axis, radius_mm * np.sqrt(1 - height**2)
