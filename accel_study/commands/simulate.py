@@ -24,6 +24,25 @@ def simulate(
     pulsatile: Annotated[
         bool | None, typer.Option("--pulsatile", help="Let the flow pulse, for cardiac frames.")
     ] = None,
+    version: Annotated[
+        int | None,
+        typer.Option(
+            "--simulator",
+            help="1 is a scaled head. 2 is an adult: the circle of Willis, or all at --matrix 320.",
+            show_default="1",
+        ),
+    ] = None,
+    artery_graphs: Annotated[
+        Path | None, typer.Option(help="Real people's arteries, for simulator 2.")
+    ] = None,
+    tilt: Annotated[
+        tuple[float, float, float] | None,
+        typer.Option(help="Turn the head about x, y and z, in degrees, in simulator 2."),
+    ] = None,
+    varied: Annotated[
+        bool | None,
+        typer.Option("--varied", help="Draw each seed's other settings, in simulator 2."),
+    ] = None,
     manifest: Annotated[
         Path | None, typer.Option(help="Take the seeds and their protocols from this manifest.")
     ] = None,
@@ -36,9 +55,10 @@ def simulate(
     from accel_study.workflows import simulation
     from recon.simulation.protocol import Protocol
 
-    flags = {"matrix": matrix, "voxel_size_mm": voxel_size, "venc_cm_s": venc}
-    flags |= {"coils": coils, "pulsatile": pulsatile}
-    given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
+    flags: dict[str, Any] = {"matrix": matrix, "voxel_size_mm": voxel_size, "venc_cm_s": venc}
+    flags |= {"coils": coils, "pulsatile": pulsatile, "version": version, "varied": varied}
+    flags |= {"tilt_deg": tilt, "artery_graphs": artery_graphs and artery_graphs.absolute()}
+    given = {name: value for name, value in flags.items() if value is not None}
     if manifest and (given or seeds):
         raise InputError(f"{manifest}: sets the seeds and the protocol, so give no flags for them")
     cohort = manifest or simulation.simulated_cohort(

@@ -1,7 +1,7 @@
 """Saving simulated subjects as raw scans with their truth."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
@@ -15,7 +15,8 @@ from accel_study.jobs.workers import HERE, Workers
 from recon.formats import write_uw
 from recon.formats.nifti import write_nifti
 from recon.plumbing.code_version import code_version
-from recon.plumbing.identity import digest
+from recon.plumbing.identity import digest, file_identity
+from recon.plumbing.locks import reserved_folder
 from recon.plumbing.outputs import atomic, claim_file
 from recon.simulation.protocol import TRAINING_SEEDS, VALIDATION_SEEDS, Protocol
 from recon.simulation.truth import write_truth
@@ -52,18 +53,25 @@ def simulate(
     subjects = [subject for subject in cohort.subjects if not isinstance(subject.source, Path)]
     if not subjects:
         raise cohort.error("has no subject with a seed to simulate")
-    listing = output / MANIFEST_NAME
-    claim_file(listing, overwrite=True, inputs=[cohort.manifest] if cohort.manifest else [])
-    protocols = sorted({repr(subject.protocol) for subject in subjects})
-    cohort.claim(output, {"command": "simulate", "protocols": protocols}, overwrite=overwrite)
-    outcome = run_job(_SimulationJob(output.absolute()), subjects, workers)
-    entries = [_entry(subject) for subject in subjects if subject.name in outcome.finished]
-    with atomic(listing) as partial:
-        manifest_text = yaml.safe_dump(
-            {"version": MANIFEST_VERSION, "subjects": entries}, sort_keys=False
-        )
-        partial.write_bytes(manifest_text.encode())
+    with reserved_folder(output):
+        listing = output / MANIFEST_NAME
+        claim_file(listing, overwrite=True, inputs=[cohort.manifest] if cohort.manifest else [])
+        protocols = sorted({_described(subject.protocol) for subject in subjects})
+        cohort.claim(output, {"command": "simulate", "protocols": protocols}, overwrite=overwrite)
+        outcome = run_job(_SimulationJob(output.absolute()), subjects, workers)
+        entries = [_entry(subject) for subject in subjects if subject.name in outcome.finished]
+        with atomic(listing) as partial:
+            manifest_text = yaml.safe_dump(
+                {"version": MANIFEST_VERSION, "subjects": entries}, sort_keys=False
+            )
+            partial.write_bytes(manifest_text.encode())
     return outcome
+
+
+def _described(protocol: Protocol) -> str:
+    """Name the artery graphs by their contents, so that a study may move."""
+    path = protocol.artery_graphs_file
+    return repr(replace(protocol, artery_graphs=path and file_identity(path)))
 
 
 def _entry(subject: Subject) -> dict[str, str]:
