@@ -21,5 +21,6 @@ from .three_point.files import infer_file as infer_file
 from .three_point.inference import infer as infer
 from .three_point.loading import load_model as load_model
 from .workflows.dataset import make_dataset as make_dataset
+from .workflows.flow_cohort import measure_cohort as measure_cohort
 from .workflows.simulation import simulate as simulate
 from .workflows.simulation import simulated_cohort as simulated_cohort

@@ -12,4 +12,5 @@ from .pictures import waveform_figure as waveform_figure
 from .run import FlowJob as FlowJob
 from .run import run_flow as run_flow
 from .streamlines import trace_streamlines as trace_streamlines
+from .summary import scan_summary as scan_summary
 from .tree import VesselTree as VesselTree

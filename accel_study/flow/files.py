@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from accel_study.figures.files import save_figure, write_csv
@@ -11,13 +12,21 @@ from accel_study.flow.compare import flow_agreement, pair_flows
 from accel_study.flow.measure import Flow
 from accel_study.flow.pictures import branch_figure, streamline_figure, waveform_figure
 from accel_study.flow.streamlines import trace_streamlines
+from accel_study.flow.summary import scan_summary
 from recon.formats.exports.vtk import write_polylines
 
 
 def write_flow(flow: Flow, folder: Path, *, is_simulated: bool = False) -> None:
     """Write one scan's tables, pictures and streamlines."""
+    summary = scan_summary(flow)
+    write_csv(pd.DataFrame([summary]), folder / "scan.csv")
+    write_csv(flow.vessels.assign(flags=summary["flags"]), folder / "vessels.csv")
     for name in ("branches", "planes", "waveforms", "junctions"):
         write_csv(getattr(flow, name), folder / f"{name}.csv")
+    _write_pictures(flow, folder, is_simulated)
+
+
+def _write_pictures(flow: Flow, folder: Path, is_simulated: bool) -> None:
     lines = trace_streamlines(flow)
     speeds = {"speed_cm_s": [line[:, 3] for line in lines]}
     write_polylines(folder / "streamlines.vtp", [line[:, :3] for line in lines], speeds)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ class Flow:
     mask: np.ndarray
     blood: Blood
     missing: tuple[str, ...]
-    attributes: Mapping[str, object]
+    attributes: Mapping[str, Any]
 
     @property
     def imbalance_percent(self) -> float | None:
@@ -82,11 +83,12 @@ def measure_flow(
         result: in memory or from `open_result`; only the voxels near the mask are read.
         mask: (z, y, x) on the result's grid. None segments the result with the default model.
         names: for each name a branch number, a world point (x, y, z) in mm, or (n, 3) points.
+            They win over the automatic names, and None takes one of those away.
         tree: an earlier `Flow.tree`, to measure on its planes and with its names and directions.
             Without it, the mask is traced, and each branch runs the way its blood flows.
         rejected_mm: (n, 3) world points. The plane through each counts in no figure.
     """
-    mask = automatic_mask(result) if mask is None else mask
+    mask, names = automatic_mask(result) if mask is None else np.asarray(mask), names or {}
     blood = read_blood(result, mask)
     lines = tree or trace_vessels(blood)
     cuts = dict(zip(lines.branches, cut_planes(blood, lines), strict=True))
@@ -97,7 +99,7 @@ def measure_flow(
         turned = {number: line.reversed() for number, line in backward.items()}
         lines = replace(lines, branches={**lines.branches, **turned})
     net_flows = {number: cut.net_flow_ml_s for number, cut in cuts.items()}
-    lines = name_branches(lines, names or {})
+    lines = name_branches(lines, names, net_flows if tree is None else None)
     kept = _without(np.reshape(rejected_mm, (-1, 3)), lines, cuts)
     supply, cycle_s = Supply.of(lines, net_flows), result.attributes.get("cardiac_cycle_s")
     uncertainty = flow_uncertainty(kept, blood.voxels.size_mm)
@@ -112,7 +114,7 @@ def measure_flow(
         tree=lines,
         mask=mask,
         blood=blood,
-        missing=tuple(name for name in names or () if name not in lines.names),
+        missing=tuple(n for n, at in names.items() if at is not None and n not in lines.names),
         attributes=result.attributes,
     )
 
@@ -124,7 +126,7 @@ def measure_on_planes(flow: Flow, result: Result, mask: np.ndarray | None = None
     return measure_flow(result, mask, tree=flow.tree, rejected_mm=flow.rejected_mm)
 
 
-def automatic_mask(result: Result, model: object = "default") -> np.ndarray:
+def automatic_mask(result: Result, model: Any = "default") -> np.ndarray:
     """Segment a result, which must have some vessel."""
     require_measurable(result)
     mask = segment_result(result, model)

@@ -1,12 +1,14 @@
-"""Pictures of one scan's vessels: numbered branches, waveforms and streamlines."""
+"""Pictures of one scan's vessels: their names, waveforms and streamlines."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.patheffects import withStroke
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from accel_study.figures.style import BLUE, GREY, PALETTE, journal_style, new_figure
 from accel_study.flow.measure import Flow
@@ -14,22 +16,29 @@ from accel_study.flow.measure import Flow
 VIEWS = {"axial": (0, 1, 2), "coronal": (0, 2, 1), "sagittal": (1, 2, 0)}
 """The world axes that run to the right, upwards and along the line of sight."""
 
-MAX_LABELS = 150
+MAX_NUMBERS = 24
+MAX_LABEL_LENGTH = 12
+LABEL_LINES = 20
 MAX_WAVEFORMS = 16
 _AXIS_LABELS = ("x (mm), to the right", "y (mm), to the front", "z (mm), to the head")
 
 
 @journal_style()
 def branch_figure(flow: Flow) -> Figure:
-    """The mask from three sides, with the number and name of each of the largest branches."""
-    figure = new_figure(4.8, 13)
+    """The mask from three sides, with the named vessels labelled, or else the largest branches."""
+    tree, figure = flow.tree, new_figure(4.4, 14)
+    numbers = list(dict.fromkeys(tree.names.values())) or list(tree.branches)[:MAX_NUMBERS]
+    colours = dict(zip(numbers, cycle(PALETTE)))
     for axes, (view, (right, up, _)) in zip(figure.subplots(1, 3), VIEWS.items(), strict=True):
         _draw_shadow(axes, flow, right, up)
-        lines = [line.points_mm[:, [right, up]] for line in flow.tree.centrelines]
-        colours = [PALETTE[number % len(PALETTE)] for number in flow.tree.branches]
-        colours += [GREY] * len(flow.tree.links)
-        axes.add_collection(LineCollection(lines, colors=colours, linewidths=1))
-        _draw_labels(axes, flow, right, up)
+        lines = [tree.branches[number].points_mm[:, [right, up]] for number in numbers]
+        axes.add_collection(LineCollection(lines, colors=list(colours.values()), linewidths=1.5))
+        spots = {number: tree.branches[number].middle_mm[[right, up]] for number in numbers}
+        for number, place, side in _label_places(axes, spots):
+            leader = {"arrowstyle": "-", "color": colours[number], "lw": 0.6, "shrinkB": 0}
+            leader["relpos"] = (float(side == "right"), 0.5)
+            text = tree.name_of(number)[:MAX_LABEL_LENGTH] or str(number)
+            axes.annotate(text, spots[number], place, ha=side, va="center", arrowprops=leader)
         axes.set(title=view.capitalize(), xlabel=_AXIS_LABELS[right], ylabel=_AXIS_LABELS[up])
     return figure
 
@@ -43,22 +52,23 @@ def _draw_shadow(axes: Axes, flow: Flow, right: int, up: int) -> None:
     axes.imshow(shade, "Greys", vmax=2 * shade.max(), origin="lower", extent=extent)
 
 
-def _draw_labels(axes: Axes, flow: Flow, right: int, up: int) -> None:
-    """Put each label on the part of its branch that is farthest from the labels so far."""
-    placed = [(np.inf, np.inf)]
-    clear_mm, halo = np.ptp(axes.get_xlim()) / 20, [withStroke(linewidth=1.5, foreground="white")]
-    for number, line in flow.tree.branches.items():
-        name = flow.tree.name_of(number)
-        if number > MAX_LABELS and not name:
-            continue
-        spots = line.points_mm[line.planes][:, [right, up]]
-        room = np.linalg.norm(spots[:, None] - placed, axis=2).min(axis=1).clip(0, clear_mm)
-        off_centre = np.abs(np.linspace(-1, 1, len(spots)))
-        x, y = spots[np.argmax(room / clear_mm - 0.2 * off_centre)]
-        placed.append((x, y))
-        label = axes.text(x, y, f"{number} {name}".strip(), ha="center", va="center")
-        label.set(fontsize=6 if name else 5, path_effects=halo, in_layout=False)
-        label.set(fontweight="bold" if name else "normal", zorder=4 if name else 3)
+def _label_places(
+    axes: Axes, spots: Mapping[int, np.ndarray]
+) -> Iterator[tuple[int, tuple[float, float], str]]:
+    """Make room for a column of labels on either side, and give each spot its own line in one."""
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    size = max(right - left, top - bottom)
+    x, y = (left + right) / 2, (bottom + top) / 2
+    axes.set(xlim=(x - 0.7 * size, x + 0.7 * size), ylim=(y - 0.55 * size, y + 0.55 * size))
+    across = sorted(spots, key=lambda number: spots[number][0])
+    halves = across[: len(across) // 2], across[len(across) // 2 :]
+    for half, way, side in zip(halves, (-1, 1), ("right", "left"), strict=True):
+        lines = y + size * np.linspace(-0.5, 0.5, max(LABEL_LINES, len(half)))
+        places = np.column_stack([np.full_like(lines, x + way * 0.51 * size), lines])
+        # The shortest leaders in all are ones that do not cross.
+        lengths = cdist(np.reshape([spots[number] for number in half], (-1, 2)), places)
+        for index, line in zip(*linear_sum_assignment(lengths), strict=True):
+            yield half[index], tuple(places[line]), side
 
 
 @journal_style()
@@ -69,7 +79,7 @@ def waveform_figure(flow: Flow) -> Figure:
     """
     ranked = flow.branches.assign(named=flow.branches["vessel"] != "")
     shown = ranked.sort_values(["named", "net_flow_ml_s"], ascending=False).head(MAX_WAVEFORMS)
-    titles = [f"Branch {row.branch} {row.vessel}".strip() for row in shown.itertuples()]
+    titles = [row.vessel or f"Branch {row.branch}" for row in shown.itertuples()]
     if len(flow.waveforms) == len(flow.branches):
         figure = new_figure(1 + 0.17 * len(shown))
         axes = figure.subplots()

@@ -80,6 +80,7 @@ def vessel_table(branches: pd.DataFrame, supply: Supply) -> pd.DataFrame:
     by_number = branches.set_index("branch", drop=False)
     table = by_number.loc[list(names.values())].drop(columns="vessel").reset_index(drop=True)
     table.insert(0, "vessel", pd.Series(list(names), dtype=str))
+    table.insert(1, "name_confidence", [supply.tree.confidence.get(name, 1.0) for name in names])
     table["group"] = table["vessel"].map(vessel_group)
     if "pulsatility_index" in table:
         table["upstream"] = [_upstream(name, names, supply) for name in names]

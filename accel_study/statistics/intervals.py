@@ -28,13 +28,13 @@ def mean_interval(values: ArrayLike) -> Interval:
     return Interval(mean, *t_bounds(mean, sample.std(ddof=1) / sample.size**0.5, sample.size - 1))
 
 
-def t_bounds(value: float, standard_error: float, freedom: int) -> tuple[float, float]:
+def t_bounds(value: float, standard_error: float, freedom: float) -> tuple[float, float]:
     """The 95% interval of an estimate whose error has `freedom` degrees of freedom."""
     reach = special.stdtrit(freedom, UPPER_QUANTILE) * standard_error
     return float(value - reach), float(value + reach)
 
 
-def t_test(difference: float, standard_error: float, freedom: int) -> float:
+def t_test(difference: float, standard_error: float, freedom: float) -> float:
     """The two-sided p-value of `difference` being zero."""
     if standard_error == 0:
         return float(difference == 0)

@@ -3,6 +3,12 @@ import pytest
 from tests.accel_study.flow.tubes import Tube, grid, line, scan
 
 
+@pytest.fixture
+def no_pictures(monkeypatch):
+    monkeypatch.setattr("accel_study.flow.files._write_pictures", lambda *arguments: None)
+    monkeypatch.setattr("accel_study.flow.files.save_figure", lambda *arguments: None)
+
+
 @pytest.fixture(scope="session")
 def fork():
     """A parent and two daughters that carry its flow between them: tubes, result and mask."""

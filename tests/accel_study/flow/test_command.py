@@ -25,11 +25,6 @@ def files(fork, tmp_path, monkeypatch):
     write_nifti("mask.nii.gz", fork[2], fork[1].geometry)
 
 
-@pytest.fixture
-def no_pictures(monkeypatch):
-    monkeypatch.setattr("accel_study.flow.files.save_figure", lambda *arguments: None)
-
-
 def flow(arguments):
     return CliRunner().invoke(app, ["flow", *arguments.split()], catch_exceptions=False)
 
@@ -72,15 +67,16 @@ def test_names_and_the_mask_come_from_the_manifest_and_the_flags():
     )
     done = flow("scan.h5 --manifest cohort.yaml --subject one --name RPCA=9,2,11")
     assert pd.read_csv("scan_flow/branches.csv")["vessel"].tolist() == ["BA", "LPCA", "RPCA"]
-    assert "no branch lies there: lost" in done.output
+    assert "no branch lies at the point given for lost" in done.output
 
 
-def test_a_simulated_subject_is_reconstructed_and_brings_its_names():
+@pytest.mark.usefixtures("no_pictures")
+def test_a_simulated_subject_is_reconstructed_and_named():
     Path("cohort.yaml").write_text(
         "version: 1\nsimulation: {matrix: 64, voxel_size_mm: 1.2, coils: 4, spokes: 2000}\n"
         "subjects: [{seed: 2000, split: test}]\n"
     )
-    flow("--manifest cohort.yaml --model threshold")
+    flow("--manifest cohort.yaml --subject sim-2000 --model threshold")
     branches = pd.read_csv("sim-2000_flow/branches.csv")
     assert {"LICA", "RICA", "SSS"} <= set(branches["vessel"])
     assert "pulsatility_index" not in branches
@@ -94,6 +90,43 @@ def test_only_the_same_run_or_overwrite_replaces_a_folder():
         flow("scan.h5 --mask mask.nii.gz --name BA=1")
     flow("scan.h5 --mask mask.nii.gz --name BA=1 --overwrite")
     assert not Path("scan_flow/agreement.csv").exists()
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_a_branch_number_keeps_its_vessel_when_the_mask_is_edited(fork):
+    def named_flow(options):
+        flow(f"scan.h5 --mask mask.nii.gz --overwrite {options}")
+        return pd.read_csv("scan_flow/vessels.csv")["net_flow_ml_s"].item()
+
+    left, right = (approx(tube.flow_ml_s, rel=0.03) for tube in fork[0][1:])
+    flow("scan.h5 --mask mask.nii.gz")
+    edited = fork[2].copy()
+    edited[:13] = False  # the parent becomes the smallest branch, so the numbers move up
+    write_nifti("mask.nii.gz", edited, fork[1].geometry)
+    assert named_flow("--name mine=2") == left
+    assert pd.read_csv("scan_flow/vessels.csv")["branch"].item() == 1
+    assert named_flow("--name mine=2") == left
+    saved = Path("scan_flow/applied_edits.yaml").read_bytes()
+    assert named_flow("--edits scan_flow/applied_edits.yaml") == left
+    assert Path("scan_flow/applied_edits.yaml").read_bytes() == saved
+    assert named_flow("--name other=2") == right
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("scan: 0123abc", "was made on another scan"),
+        ("format_version: 2", "format_version: is 2; upgrade"),
+        ("name: {BA: [0, 0, -9]}", "did you mean names"),
+        ("names: {BA: [0, 0]}", "names: BA"),
+        ("rejected_planes: [[0, nan, 0]]", "finite number"),
+    ],
+)
+def test_wrong_edits_are_refused(text, cause):
+    Path("edits.yaml").write_text(text)
+    with pytest.raises(InputError, match=f"^edits.yaml: .*{cause}"):
+        flow("scan.h5 --mask mask.nii.gz --edits edits.yaml")
+    assert not Path("scan_flow").exists()
 
 
 def _noise(result):
@@ -149,6 +182,8 @@ def test_an_unusable_mask_is_refused(fork, change, geometry, cause):
         ("--name BA=9", "no branch 9"),
         ("--heart-rate 0.9", "heart rate"),
         ("--compare absent.h5", "absent.h5: .*o such file"),
+        ("--frames 20", "scan.h5: is reconstructed already"),
+        ("--processes 2", "for a whole cohort"),
         ("-o scan.h5", "is a file"),
     ],
 )

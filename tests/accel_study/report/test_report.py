@@ -122,12 +122,12 @@ def test_a_scan_without_truth_or_mask_gets_the_parts_that_it_can(tmp_path, monke
         write_report(cohort, tmp_path / "out", accels=[1], fraction=0.005).check()
         return set(pd.read_csv(tmp_path / "out/flows.csv")["vessel"])
 
-    assert make({"left ICA": 1}) == {"left ICA"}
+    assert make({"mine": 1}) > {"mine"}  # the others are named automatically
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert "No test subject has a known mask" in page
     assert "none has a truth" in page
     assert "test subjects are simulated" not in page
-    assert make({"SSS": 2}) == {"SSS"}
+    assert make({"yours": 2}) & {"mine", "yours"} == {"yours"}
 
 
 def test_angles_are_those_of_known_vectors():
