@@ -1,7 +1,6 @@
 """Pulse wave velocity, from how the waveform's delay grows along the arteries.
 
-No pair of planes resolves a delay of a tenth of a frame, but all of them together do. The idea is
-that of Björnfot et al., doi 10.1177/0271678X211008744.
+No pair of planes resolves a delay of a tenth of a frame, but all of them together do.
 """
 
 from collections.abc import Mapping
@@ -19,14 +18,16 @@ from accel_study.statistics.intervals import t_bounds
 
 MIN_FRAMES = 8
 STRETCH_PLANES = 5
-BLOCK_MM = 20
-"""Errors this far apart along a vessel count as independent."""
-MIN_BLOCKS = 5
 MIN_EXPLAINED = 0.7
 """The share of a stretch's changes that the common waveform must account for."""
+SHAPES = 3
+"""Ways in which the waveform changes from vessel to vessel, which would pass for delays."""
+MIN_BLOCKS = 6
+BLOCK_MM = 15
+"""With too few branches, errors this far apart along one count as independent."""
+MODEL_ERROR = 0.05
+"""Relative SD that no number of planes removes: path lengths, and other changes of shape."""
 MAX_RELATIVE_REACH = 0.4
-MODEL_ERROR = 0.04
-"""Relative SD that no number of planes removes: path lengths, and changes of the pulse's shape."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,85 +53,82 @@ def pulse_wave(supply: Supply, cuts: Mapping[int, Cuts], cycle_s: float | None) 
         return PulseWave(withheld=f"it needs {MIN_FRAMES} or more frames")
     if not cycle_s:
         return PulseWave(withheld="the heart rate is unknown")
-    trees = [_arrivals(supply, part, cycle_s) for part in _arterial_trees(supply, cuts)]
-    arrivals = pd.concat(trees, keys=range(len(trees)), names=["tree"]).reset_index("tree")
-    arrivals = arrivals[arrivals["explained"] >= MIN_EXPLAINED]
-    along = arrivals["distance_mm"] - arrivals.groupby("branch")["distance_mm"].transform("min")
-    blocks = arrivals.groupby(["branch", along // BLOCK_MM]).ngroup().to_numpy()
-    freedom = len(set(blocks)) - arrivals["tree"].nunique() - 1
+    stretches, pulses = _stretches(supply, _arteries(supply, cuts))
+    delay, shape, noise = _against_common_waveform(pulses)
+    is_clear = noise < 1 / MIN_EXPLAINED - 1
+    stretches, shape, noise = stretches[is_clear], shape[is_clear], noise[is_clear]
+    blocks, inlets = _blocks(stretches), pd.get_dummies(stretches["inlet"], dtype=float)
+    freedom = len(set(blocks)) - inlets.shape[1] - 1
     if freedom < MIN_BLOCKS - 2:
         return PulseWave(withheld="too little artery shows a clear pulse")
-    tree, distance, delay = (arrivals[name].to_numpy() for name in ("tree", "distance_mm", "delay"))
-    weight = _weights(tree, distance, delay, arrivals["variance"].to_numpy())
-    slowness, residual = _fit(tree, distance, delay, weight)  # ms per mm, which is s per m
-    without = [_fit(tree, distance, delay, weight * (blocks != b))[0] for b in set(blocks)]
+
+    noise = noise + np.percentile(noise, 25) + 1e-9  # so that no few stretches decide
+    modes = np.linalg.svd(shape / noise[:, None], full_matrices=False)[2]
+    modes = modes[: min(SHAPES, freedom // MIN_BLOCKS)]
+    # Each inlet has its own time of arrival. The first term's factor is in ms/mm, which is s/m.
+    terms = np.column_stack([stretches["distance_mm"], inlets, shape @ modes.T])
+    delay_ms, weight = 1000 * cycle_s * delay[is_clear], 1 / noise
+    for _ in range(5):  # Cauchy's weights, for the outliers
+        slowness, residual = _fit(terms, delay_ms, weight)
+        squares = residual**2 / noise
+        weight = 1 / noise / (1 + squares / (12 * np.median(squares) + 1e-12))
+    without = [_fit(terms, delay_ms, weight * (blocks != block))[0] for block in set(blocks)]
     error = np.hypot(np.std(without) * np.sqrt(len(without) - 1), MODEL_ERROR * slowness)
     least, most = t_bounds(slowness, error, freedom)
-    shown = arrivals[["branch", "distance_mm"]].reset_index(drop=True)
-    shown = shown.assign(delay_ms=slowness * distance + residual, weight=weight / weight.max())
-    if not most - slowness < MAX_RELATIVE_REACH * slowness:
-        return PulseWave(withheld="the delays are too small for their scatter", arrivals=shown)
-    return PulseWave(1 / slowness, 1 / most, 1 / least, arrivals=shown)
+    arrivals = stretches[["branch", "distance_mm"]].reset_index(drop=True)
+    arrivals["delay_ms"] = slowness * terms[:, 0] + residual
+    arrivals["weight"] = weight / weight.max()
+    if not max(most - slowness, 1e-3) < MAX_RELATIVE_REACH * slowness:
+        return PulseWave(withheld="the delays are too small for their scatter", arrivals=arrivals)
+    return PulseWave(1 / slowness, 1 / most, 1 / least, arrivals=arrivals)
 
 
-def _arterial_trees(supply: Supply, cuts: Mapping[int, Cuts]) -> list[dict[int, Cuts]]:
-    """The branches that share each inlet. Inlets differ in the pulse's shape and arrival."""
-    trees: dict[int, dict[int, Cuts]] = {}
-    for number, cut in cuts.items():
-        trees.setdefault(supply.inlet(number), {})[number] = cut
-    arteries = {
+def _arteries(supply: Supply, cuts: Mapping[int, Cuts]) -> dict[int, Cuts]:
+    """The branches that share an inlet with a named artery, or else with the strongest pulse."""
+    named = [
         number
         for name, number in supply.tree.names.items()
-        if vessel_group(name) in (LARGE_ARTERIES, SMALL_ARTERIES)
-    }
-    return [tree for tree in trees.values() if arteries & tree.keys()] or [
-        max(trees.values(), key=lambda tree: max(cut.waveform_ml_s.std() for cut in tree.values()))
+        if number in cuts and vessel_group(name) in (LARGE_ARTERIES, SMALL_ARTERIES)
     ]
+    strongest = max(cuts, key=lambda number: cuts[number].waveform_ml_s.std())
+    inlets = set(map(supply.inlet, named or [strongest]))
+    return {number: cut for number, cut in cuts.items() if supply.inlet(number) in inlets}
 
 
-def _arrivals(supply: Supply, cuts: Mapping[int, Cuts], cycle_s: float) -> pd.DataFrame:
-    """For each stretch, its `delay` in ms behind the common waveform, and how well that fits."""
-    rows, stretches = [], []
+def _stretches(supply: Supply, cuts: Mapping[int, Cuts]) -> tuple[pd.DataFrame, np.ndarray]:
+    """Where each run of a few planes lies, and its (stretch, frame) flow less the mean."""
+    rows, flows = [], []
     for number, cut in cuts.items():
-        start_mm, count = supply.start_mm(number), len(cut.point)
+        inlet, start_mm, count = supply.inlet(number), supply.start_mm(number), len(cut.point)
         for planes in np.array_split(np.arange(count), max(1, count // STRETCH_PLANES)):
-            rows.append((number, start_mm + cut.point[planes].mean() * PLANE_SPACING_MM))
-            stretches.append(cut.flow_ml_s[planes].mean(axis=0))
-    pulses = np.array(stretches) - np.mean(stretches, axis=1, keepdims=True)
+            rows.append((number, inlet, start_mm + cut.point[planes].mean() * PLANE_SPACING_MM))
+            flows.append(cut.flow_ml_s[planes].mean(axis=0))
+    pulses = np.array(flows) - np.mean(flows, axis=1, keepdims=True)
+    return pd.DataFrame(rows, columns=["branch", "inlet", "distance_mm"]), pulses
+
+
+def _against_common_waveform(pulses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pulse's delay in cycles, what is left of it once delay and scale are undone, and the
+    energy of that over the common waveform's, which is NaN for steady flow."""
     delay = np.zeros(len(pulses))
     for _ in range(3):
-        template = delayed(pulses, -delay).mean(axis=0)
-        delay, scale = align(pulses, template)
-    fitted = scale[:, None] * delayed(template, delay)
-    misfit, energy = (np.sum(part**2, axis=1) for part in (pulses - fitted, pulses))
-    spectrum = np.fft.rfft(fitted)
-    rate = np.fft.irfft(spectrum * 2j * np.pi * np.arange(spectrum.shape[1]), len(template))
-    with np.errstate(invalid="ignore", divide="ignore"):  # steady flow, which explains nothing
-        variance = misfit / len(template) / np.sum(rate**2, axis=1)
-        explained = 1 - misfit / energy
-    cycle_ms = 1000 * cycle_s
-    return pd.DataFrame(rows, columns=["branch", "distance_mm"]).assign(
-        delay=delay * cycle_ms, variance=variance * cycle_ms**2, explained=explained
-    )
+        common = delayed(pulses, -delay).mean(axis=0)
+        delay, scale = align(pulses, common)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        left = (delayed(pulses, -delay) / scale[:, None] - common) / np.linalg.norm(common)
+    return delay, left, np.sum(left**2, axis=1)
 
 
-def _weights(
-    tree: np.ndarray, distance: np.ndarray, delay: np.ndarray, variance: np.ndarray
-) -> np.ndarray:
-    """Inverse variances, evened out so that no few stretches decide, and lowered for outliers."""
-    variance = variance + np.percentile(variance, 25) + 1e-6
-    weight = 1 / variance
-    for _ in range(5):
-        squares = _fit(tree, distance, delay, weight)[1] ** 2 / variance
-        weight = 1 / variance / (1 + squares / (12 * np.median(squares) + 1e-12))  # Cauchy's
-    return weight
+def _blocks(stretches: pd.DataFrame) -> np.ndarray:
+    """Number the parts whose errors are independent, which the jackknife leaves out in turn."""
+    branch = stretches["branch"]
+    if branch.nunique() >= 2 * MIN_BLOCKS:
+        return branch.to_numpy()
+    return stretches.groupby([branch, stretches["distance_mm"] // BLOCK_MM]).ngroup().to_numpy()
 
 
-def _fit(
-    tree: np.ndarray, distance: np.ndarray, delay: np.ndarray, weight: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """The slope and the residuals of parallel lines, one for each tree."""
-    total = np.bincount(tree, weight).clip(np.finfo(float).tiny)
-    x, y = (part - (np.bincount(tree, weight * part) / total)[tree] for part in (distance, delay))
-    slope = float((weight * x) @ y / max((weight * x) @ x, np.finfo(float).tiny))
-    return slope, y - slope * x
+def _fit(terms: np.ndarray, values: np.ndarray, weight: np.ndarray) -> tuple[float, np.ndarray]:
+    """The first term's factor by weighted least squares, and the residuals."""
+    root = np.sqrt(weight)
+    factors = np.linalg.lstsq(terms * root[:, None], values * root)[0]
+    return float(factors[0]), values - terms @ factors
