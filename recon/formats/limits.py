@@ -12,6 +12,9 @@ MAX_TRAJECTORY_POINTS = 2**29
 """Samples of one coil over all encodes: 25 times the paper's scan."""
 MAX_NOISE_SAMPLES = 2**20
 """Noise samples per coil. Any more are left unread."""
+MAX_SEQUENCE_BYTES = 2**28
+MAX_SEQUENCE_POINTS = 2**26
+"""Corners of one axis's gradient over a whole Pulseq sequence."""
 
 
 def check_size(encodes: int, coils: int, points: int) -> None:

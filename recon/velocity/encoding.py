@@ -5,6 +5,7 @@ and scale are those of the UW-Madison tools (github.com/uwmri/flow_recon).
 """
 
 import re
+from itertools import permutations
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +30,8 @@ USUAL_ENCODINGS = {1: "none", 3: "3-point", 4: "referenced", 5: "5-point"}
 
 MAX_MOMENT = 16.0
 """A larger first moment is a matrix in other units."""
+MAX_GAIN_RATIO = 4.5
+"""Between the vencs of a 3-point input's axes."""
 
 
 def first_moments(encoding: str | ArrayLike | None, encode_count: int) -> np.ndarray:
@@ -51,6 +54,30 @@ def first_moments(encoding: str | ArrayLike | None, encode_count: int) -> np.nda
 def gives_velocity(moments: np.ndarray) -> bool:
     """Tell whether the phase differences of these encodes determine all three components."""
     return bool(np.linalg.matrix_rank(moments - moments[0], tol=1e-3) == 3)
+
+
+def venc_of(moments: np.ndarray) -> float:
+    """Return the speed at which (encode, 3) moments, giving phases π · m · v, reach their venc."""
+    if len(moments) == 3 and (order := _three_point_order(moments)):
+        return float(1 / np.abs(_gains(moments[[*order]])).max())
+    # The reference is the encode that lies nearest to all the others.
+    return float(1 / np.linalg.norm(moments[:, None] - moments, axis=-1).max(axis=1).min())
+
+
+def _three_point_order(moments: np.ndarray) -> tuple[int, int, int] | None:
+    orders = np.array(list(permutations(range(len(moments)), 3)), int).reshape(-1, 3)
+    rows = moments[orders]
+    gains = _gains(rows)
+    shared = rows - gains[:, :, None] * np.eye(3)
+    sizes = np.abs(gains)
+    fits = np.ptp(shared, axis=1).max(axis=1) < 5e-3 * sizes.max(axis=1)
+    fits &= sizes.min(axis=1) > sizes.max(axis=1) / MAX_GAIN_RATIO
+    if not fits.any():
+        return None
+    # Where several fit, the one that is most like the referenced encodes, or their negative.
+    unlikeness = np.ptp(gains, axis=1) + 0.1 * np.abs(gains - 1).mean(axis=1)
+    x, y, z = orders[np.where(fits, unlikeness, np.inf).argmin()].tolist()
+    return x, y, z
 
 
 def three_point_encodes(moments: np.ndarray) -> tuple[int, int, int] | None:

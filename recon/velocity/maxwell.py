@@ -21,15 +21,22 @@ def maxwell_coefficients(gradients_mt_m: ArrayLike, times_s: ArrayLike, b0_t: fl
         times_s: (time,), rising.
         b0_t: the field strength.
     """
+    return maxwell_of_products(gradient_products(gradients_mt_m, times_s), b0_t)
+
+
+def gradient_products(gradients_mt_m: ArrayLike, times_s: ArrayLike) -> np.ndarray:
+    """Return (..., 3, 3) ∫ Gi Gj dt in s T²/m². Unlike A to D, it turns with the axes."""
     gradients = np.asarray(gradients_mt_m, float) * 1e-3
     middle = (gradients[..., 1:, :] + gradients[..., :-1, :]) / 2
     rise = np.diff(gradients, axis=-2)
-    products = "t,...ti,...tj->ij..."
-    steps = np.diff(np.asarray(times_s, float))
-    integral = np.einsum(products, steps, middle, middle)
-    integral += np.einsum(products, steps, rise, rise) / 12
-    terms = [integral[0, 0] + integral[1, 1], integral[2, 2] / 4, -integral[0, 2], -integral[1, 2]]
-    return GAMMA_RAD_S_T / (2 * b0_t) * np.stack(terms, axis=-1)
+    products, steps = "t,...ti,...tj->...ij", np.diff(np.asarray(times_s, float))
+    return np.einsum(products, steps, middle, middle) + np.einsum(products, steps, rise, rise) / 12
+
+
+def maxwell_of_products(products: np.ndarray, b0_t: float) -> np.ndarray:
+    """Return (..., 4) A, B, C and D in rad/m², from `gradient_products` in magnet axes."""
+    (xx, _, xz), (_, yy, yz), (_, _, zz) = np.moveaxis(products, (-2, -1), (0, 1))
+    return GAMMA_RAD_S_T / (2 * b0_t) * np.stack([xx + yy, zz / 4, -xz, -yz], axis=-1)
 
 
 def maxwell_quadric(coefficients: ArrayLike, geometry: Geometry) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The scan parameters that a sidecar, a manifest entry or the flags can give."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -26,6 +26,12 @@ from recon.plumbing.errors import InputError
 from recon.plumbing.yaml_file import load_yaml, validated
 
 MAX_WAVEFORM_POINTS = 20_000
+MAXWELL_KEYS = ("maxwell_rad_m2", "gradient_waveforms")
+COUNTERS = (
+    *("line", "partition", "average", "slice", "contrast", "phase", "repetition", "set", "segment"),
+    *(f"user_{number}" for number in range(8)),
+)
+"""MRD's loop counters, which twix files have too."""
 
 _UNIT_NAMES = {
     "normalised": "cycles_per_voxel",
@@ -33,6 +39,13 @@ _UNIT_NAMES = {
     "cycles_per_pixel": "cycles_per_voxel",
     "radians_per_voxel": "radians",
     "rad": "radians",
+    **dict.fromkeys(["1_per_m", "per_m", "cycles_per_m", "cycles_per_meter"], "cycles_per_metre"),
+}
+_COUNTER_NAMES = {
+    **{"lin": "line", "kspace_encode_step_1": "line", "par": "partition", "eco": "contrast"},
+    **{"kspace_encode_step_2": "partition", "echo": "contrast", "ave": "average", "avg": "average"},
+    **{"sli": "slice", "slc": "slice", "phs": "phase", "rep": "repetition", "seg": "segment"},
+    **{f"id{letter}": f"user_{number}" for number, letter in enumerate("abcde")},
 }
 
 
@@ -52,6 +65,43 @@ def _lengths(value: Any) -> list[float]:
     if isinstance(value, str) and (unit := re.search(r"[cm]?m\s*$", lengths[-1])):
         lengths = [text if "m" in text else text + unit[0] for text in lengths]
     return [FOV.parse(length) for length in lengths]
+
+
+def _vencs(value: Any) -> float | tuple[float, ...]:
+    """Parse one venc, or three along (x, y, z). In text, a unit at the end holds for all."""
+    if isinstance(value, str) and len(parts := re.split(r"[x×,]", value.lower())) == 3:
+        unit = re.sub(r"^[\s\d.]*", "", parts[-1])
+        value = [part if "m" in part else part + unit for part in parts]
+    if not isinstance(value, list | tuple):
+        return VENC.parse(value)
+    if len(value) != 3:
+        raise ValueError("must be one value, or three along (x, y, z)")
+    vencs = tuple(map(VENC.parse, value))
+    return vencs if len(set(vencs)) > 1 else vencs[0]
+
+
+def _spell_vencs(value: Any) -> Any:
+    return [VENC.spell(venc) for venc in value] if np.ndim(value) else VENC.spell(value)
+
+
+def _counter(name: Any, *others: str) -> str:
+    key = str(name).strip().lower().removeprefix("idx.")
+    if (key := _COUNTER_NAMES.get(key, key)) not in (*COUNTERS, *others):
+        known = ", ".join([*others, *COUNTERS[:10]])
+        raise ValueError(f"{name!r} is no counter; they are {known} to {COUNTERS[-1]}")
+    return key
+
+
+def _selection(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        raise ValueError("must give counters their values, as in {contrast: 0}")
+    return {_counter(k): v if isinstance(v, list | tuple) else [v] for k, v in value.items()}
+
+
+def _trajectory_file(path: Path) -> Path:
+    if path.suffix.lower() not in (".npy", ".seq") and path.suffix not in (".cfl", ".hdr"):
+        raise ValueError(f"must name a .npy, a .cfl or a Pulseq .seq, not {path.name!r}")
+    return (path.with_suffix(".cfl") if path.suffix == ".hdr" else path).expanduser()
 
 
 def _unit_name(value: Any) -> Any:
@@ -95,8 +145,13 @@ Directions: TypeAlias = Annotated[tuple[Vector, Vector, Vector], AfterValidator(
 Row: TypeAlias = tuple[Number, Number, Number, Number]
 Count: TypeAlias = Annotated[int, Field(ge=MIN_MATRIX, le=MAX_MATRIX)]
 Length: TypeAlias = Annotated[float, PlainSerializer(FOV.spell)]
-Venc: TypeAlias = Annotated[float, BeforeValidator(VENC.parse), PlainSerializer(VENC.spell)]
-Units: TypeAlias = Literal["cycles_per_fov", "cycles_per_voxel", "radians"]
+Venc: TypeAlias = Annotated[
+    float | tuple[float, ...], BeforeValidator(_vencs), PlainSerializer(_spell_vencs)
+]
+Units: TypeAlias = Literal["cycles_per_fov", "cycles_per_metre", "cycles_per_voxel", "radians"]
+Numbers: TypeAlias = Annotated[
+    tuple[Annotated[int, Field(ge=0, le=65_535)], ...], Field(min_length=1)
+]
 Position: TypeAlias = Literal["HFS", "HFP", "HFDR", "HFDL", "FFS", "FFP", "FFDR", "FFDL"]
 Waveform: TypeAlias = Annotated[
     list[Row], Field(min_length=2, max_length=MAX_WAVEFORM_POINTS), AfterValidator(_rising)
@@ -108,10 +163,15 @@ class ScanOverrides(BaseModel):
     """Scan parameters from one source. None means that this source does not say.
 
     Attributes:
-        venc_cm_s: a number, or text with a unit such as `800 mm/s`.
+        venc_cm_s: a number, or text with a unit such as `800 mm/s`; or three along (x, y, z).
         fov_mm: the FOV that the trajectory's cycles refer to; one length or three along (z, y, x).
         matrix: voxels to reconstruct; one count or three along (z, y, x).
         encoding: a name or an (encode, 3) matrix; see `recon.velocity.encoding`.
+        trajectory: a `.npy`, `.cfl` or `.seq` file that gives k. In a sidecar or a manifest, it is
+            found from there.
+        select: for some of `COUNTERS`, the values of the records to use.
+        encode_counter: the counter that holds the flow encodes, or `none`.
+        conjugate: take the complex conjugate of the samples, as Siemens's need.
         trajectory_units: `cycles_per_voxel` spans ±0.5 and `radians` ±π.
         fourier_sign: the sign in the signal's exp(±2πi k·r).
         maxwell_rad_m2: a row (A, B, C, D) per encode.
@@ -130,6 +190,12 @@ class ScanOverrides(BaseModel):
     fov_mm: Annotated[tuple[Length, Length, Length], BeforeValidator(_lengths)] | None = None
     matrix: Annotated[tuple[Count, Count, Count], BeforeValidator(_per_axis)] | None = None
     encoding: Annotated[str | Vectors, WrapValidator(_name_or_matrix)] | None = None
+    trajectory: Annotated[Path, AfterValidator(_trajectory_file)] | None = None
+    select: Annotated[dict[str, Numbers], BeforeValidator(_selection)] | None = None
+    encode_counter: Annotated[str, BeforeValidator(lambda name: _counter(name, "none"))] | None = (
+        None
+    )
+    conjugate: bool | None = None
     trajectory_units: Annotated[Units, BeforeValidator(_unit_name)] | None = None
     fourier_sign: Annotated[float, AfterValidator(_sign)] | None = None
     maxwell_rad_m2: Annotated[list[Row], Field(max_length=MAX_ENCODES)] | None = None
@@ -156,6 +222,19 @@ class ScanOverrides(BaseModel):
             raise ValueError("give maxwell_rad_m2 or gradient_waveforms, not both")
         return self
 
+    def relative_to(self, folder: Path) -> Self:
+        """Return these parameters as they are meant in a file that lies in `folder`."""
+        return self.model_copy(update={"trajectory": self.trajectory and folder / self.trajectory})
+
+
+def merged(layers: Iterable[ScanOverrides]) -> ScanOverrides:
+    """Lay each source over those before it. Either form of the Maxwell terms replaces both."""
+    values: dict[str, Any] = {}
+    for layer in layers:
+        given = {key: value for key, value in layer if value is not None}
+        values |= (dict.fromkeys(MAXWELL_KEYS) if given.keys() & MAXWELL_KEYS else {}) | given
+    return ScanOverrides().model_copy(update=values)
+
 
 def parse_overrides(values: Mapping[str, Any], source: str | Path) -> ScanOverrides:
     """Check `values`, raising an `InputError` that names `source`."""
@@ -173,4 +252,4 @@ def find_sidecar(scan: Path) -> Path | None:
 
 
 def read_sidecar(path: Path) -> ScanOverrides:
-    return parse_overrides(load_yaml(path) or {}, path)
+    return parse_overrides(load_yaml(path) or {}, path).relative_to(path.parent)

@@ -1,20 +1,34 @@
 """Scans held as plain arrays, in memory or as views of files."""
 
 import hashlib
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recon.formats.limits import MAX_NOISE_SAMPLES, check_size
+from recon.formats.limits import MAX_NOISE_SAMPLES, MAX_TRAJECTORY_POINTS, check_size
 from recon.formats.parameters.overrides import parse_overrides
 from recon.formats.raw.assemble import assemble
-from recon.formats.raw.contents import Contents
+from recon.formats.raw.contents import Contents, Request, no_coordinates
+from recon.formats.raw.layout import in_order, spoke_major
 from recon.formats.raw.physiology import usable
+from recon.formats.raw.pulseq import FlowSequence
 from recon.formats.raw.trajectory import as_spokes, checked_spokes
 from recon.plumbing.errors import InputError, reading_file
 from recon.scan import RawScan, Spokes
+
+_ARGUMENTS = {"dcf": "density", "noise": "noise", "ecg_s": "ecg_s", "time_s": "time_s"}
+ARRAY_NAMES = ("ksp", "coord", "traj", *_ARGUMENTS)
+
+
+class LazyArray(NamedTuple):
+    """An array in a file: its shape, its type if that is known, and a function that gives it."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype | None
+    view: Callable[[], np.ndarray]
 
 
 def scan_from_arrays(
@@ -38,14 +52,20 @@ def scan_from_arrays(
         ecg_s: ([encode,] spoke) time since the last cardiac trigger.
         time_s: ([encode,] spoke) time of acquisition.
         name: starts error messages.
-        parameters: any key of the sidecar, such as `venc_cm_s` and `fov_mm`.
+        parameters: keys of the sidecar, such as `venc_cm_s` and `fov_mm`.
     """
     layers = {"arguments": parse_overrides(parameters, name)}
+    if for_files := parameters.keys() & {"trajectory", "select", "encode_counter"}:
+        raise InputError(
+            f"{name}: {min(for_files)} applies to files; give the arrays that you want"
+        )
     given = {"k": k, "density": density, "noise": noise, "ecg_s": ecg_s, "time_s": time_s}
     with reading_file(name):
         data = np.asarray(samples)
         arrays = {key: np.asarray(array) for key, array in given.items() if array is not None}
-        contents = array_contents("arrays", data.shape, data.dtype, lambda: data, **arrays)
+        contents = array_contents(
+            "arrays", LazyArray(data.shape, data.dtype, lambda: data), **arrays
+        )
     digest = hashlib.sha256()
     for key, array in {"samples": data, **arrays}.items():
         digest.update(repr((key, array.shape, array.dtype)).encode())
@@ -54,29 +74,62 @@ def scan_from_arrays(
     return assemble(name, digest.hexdigest(), contents, layers)
 
 
+def named_contents(format_name: str, arrays: Mapping[str, LazyArray], request: Request) -> Contents:
+    """Describe a file's arrays, by `ARRAY_NAMES`, in NumPy's order of axes or in MATLAB's."""
+    wanted = {name: arrays[name] for name in ARRAY_NAMES[1:] if name in arrays}
+    for name, array in wanted.items():
+        if math.prod(array.shape) > 3 * MAX_TRAJECTORY_POINTS:
+            raise InputError(f"{name} has shape {array.shape}, which is beyond the size limit")
+    k = None
+    if request.trajectory is None and wanted.keys() & {"coord", "traj"}:
+        k = spoke_major(
+            np.atleast_1d(wanted.get("coord", wanted.get("traj", arrays["ksp"])).view())
+        )
+        k = k[..., ::-1] if "coord" in wanted else k
+    others = {_ARGUMENTS[name]: wanted[name].view() for name in _ARGUMENTS if name in wanted}
+    samples = _coil_major(arrays["ksp"], request.trajectory if k is None else k)
+    return array_contents(format_name, samples, k, **others)
+
+
+def _coil_major(samples: LazyArray, trajectory: np.ndarray | FlowSequence | None) -> LazyArray:
+    """Turn samples that are (sample, spoke[, coil[, encode]]) round."""
+    shape = samples.shape
+    if isinstance(trajectory, FlowSequence):
+        is_turned = shape[-1:] != shape[:1] == (trajectory.length,)
+    elif trajectory is not None:
+        is_turned = shape[-2:] != trajectory.shape[-3:-1] == shape[:2][::-1]
+    else:  # there are fewer coils and encodes than spokes and samples
+        is_turned = math.prod(shape[:2]) > math.prod(shape[-2:])
+    if not is_turned:
+        return samples
+    turned = shape[::-1] if len(shape) > 2 else (1, *shape[::-1])
+    return LazyArray(turned, samples.dtype, lambda: samples.view().T.reshape(turned))
+
+
 def array_contents(
     format_name: str,
-    shape: tuple[int, ...],
-    dtype: np.dtype,
-    view_samples: Callable[[], np.ndarray],
-    k: np.ndarray,
+    samples: LazyArray,
+    k: np.ndarray | None,
     density: np.ndarray | None = None,
     noise: np.ndarray | None = None,
     ecg_s: np.ndarray | None = None,
     time_s: np.ndarray | None = None,
 ) -> Contents:
-    """Describe arrays laid out as `scan_from_arrays` takes them, without touching the samples.
-
-    `view_samples` gives the samples, which have this `shape` and `dtype`.
-    """
-    if len(shape) not in (3, 4) or dtype.kind != "c":
-        expected = "complex, as ([encode,] coil, spoke, sample)"
-        raise InputError(f"the samples must be {expected}, not {dtype} of shape {shape}")
+    """Describe arrays laid out as `scan_from_arrays` takes them, without touching the samples."""
+    shape = samples.shape
+    _check_samples(shape, samples.dtype)
     encodes, coils, spoke_count, length = (1, *shape)[-4:]
-    check_size(encodes, coils, encodes * spoke_count * length)
-    if k.shape[-1:] == (2,):
+    if k is not None and k.shape[-1:] == (2,):
         raise InputError("the trajectory is 2D; 3D is needed")
-    trajectories = _per_encode("the trajectory", k, encodes, (spoke_count, length, 3), as_spokes)
+    if k is not None and k.ndim > 2 and k.shape[-3:-1] != (spoke_count, length):
+        orders = "([encode,] coil, spoke, sample), or the reverse in a file"
+        raise InputError(f"the trajectory has shape {k.shape}; samples {shape} must be {orders}")
+    check_size(encodes, coils, encodes * spoke_count * length)
+    trajectories = [no_coordinates(spoke_count, length)] * encodes
+    if k is not None:
+        trajectories = _per_encode(
+            "the trajectory", k, encodes, (spoke_count, length, 3), as_spokes
+        )
     lengths = [trajectory.shape[1] for trajectory in trajectories]
     densities = _per_encode(
         "the density", density, encodes, (spoke_count, length), lambda w: _weights(w, lengths[0])
@@ -90,11 +143,19 @@ def array_contents(
     spokes = [Spokes(*parts) for parts in zip(trajectories, densities, ecgs, times, strict=True)]
 
     def load(encode: int, numbers: range) -> list[np.ndarray]:
-        by_coil = view_samples()[encode] if len(shape) == 4 else view_samples()
-        return [by_coil[coil] for coil in numbers]
+        _check_samples(shape, (whole := samples.view()).dtype)
+        return [whole[encode, coil] if len(shape) == 4 else whole[coil] for coil in numbers]
 
+    if noise is not None and noise.ndim == 2 and len(noise) != coils == noise.shape[1]:
+        noise = noise.T
     load_noise = None if noise is None else lambda: noise[..., :MAX_NOISE_SAMPLES]
     return Contents(format_name, checked_spokes(spokes), coils, load, load_noise)
+
+
+def _check_samples(shape: tuple[int, ...], dtype: np.dtype | None) -> None:
+    if len(shape) not in (3, 4) or (dtype is not None and dtype.kind != "c"):
+        expected = "complex, as ([encode,] coil, spoke, sample)"
+        raise InputError(f"the samples must be {expected}, not {dtype or ''} of shape {shape}")
 
 
 def _weights(density: np.ndarray, spoke_length: int) -> np.ndarray:
@@ -109,6 +170,7 @@ def _per_encode(
         return [None] * encodes
     if array.dtype.kind not in "fiu":
         raise InputError(f"{what} must be real numbers, not {array.dtype}")
+    array = in_order(array, shape, (1, *shape), (encodes, *shape))
     if array.shape in (shape, (1, *shape)):
         return [convert(array.reshape(shape))] * encodes
     if array.shape != (encodes, *shape):

@@ -10,11 +10,13 @@ import numpy as np
 from recon.formats.limits import MAX_MATRIX, MIN_MATRIX
 from recon.formats.parameters.orientation import MAGNET_FROM_WORLD
 from recon.formats.parameters.overrides import ScanOverrides
+from recon.formats.raw.consistency import checked_sampling
 from recon.formats.raw.contents import Contents
 from recon.formats.raw.physiology import in_seconds
 from recon.formats.raw.resolve import ResolvedParameters, resolve_parameters
 from recon.formats.raw.samples import checked_reader
 from recon.geometry import Geometry
+from recon.plumbing.console import say
 from recon.plumbing.errors import InputError, reading_file
 from recon.scan import RawScan, ScanParameters, Spokes
 from recon.velocity.encoding import first_moments
@@ -33,11 +35,17 @@ def assemble(
     with reading_file(name):
         resolved = resolve_parameters(contents, layers)
         parameters = scan_parameters(resolved, len(contents.spokes))
-        spokes = _spokes(contents, resolved)
-        noise = _noise(contents)
-    described = repr((data_digest, sorted(resolved.values.items()), resolved.k_scale))
-    identity = hashlib.sha256(described.encode()).hexdigest()[:32]
-    read = checked_reader(name, contents)
+        spokes, notes = scan_spokes(contents, resolved)
+        conjugate = bool(resolved.values.get("conjugate"))
+        noise = _noise(contents, conjugate)
+    for note in (*resolved.notes, *notes):
+        say(f"{name}: {note}")
+    # The trajectory's file is in the digest, and its name may change.
+    values = sorted(item for item in resolved.values.items() if item[0] != "trajectory")
+    identity = hashlib.sha256(repr((data_digest, values, resolved.k_scale)).encode()).hexdigest()[
+        :32
+    ]
+    read = checked_reader(name, replace(contents, spokes=spokes), conjugate)
     return RawScan(name, identity, spokes, contents.coil_count, read, parameters, noise)
 
 
@@ -48,7 +56,9 @@ def scan_parameters(resolved: ResolvedParameters, encodes: int) -> ScanParameter
         raise InputError(f"{key} is missing: {reason}; give it in {places}")
     values = resolved.values
     moments = first_moments(values["encoding"], encodes)
-    venc_cm_s = values["venc_cm_s"] if encodes > 1 else None
+    venc_cm_s = float(np.min(values["venc_cm_s"])) if encodes > 1 else None
+    if venc_cm_s is not None:
+        moments = moments * (venc_cm_s / np.array(values["venc_cm_s"]))
     return ScanParameters(
         _geometry(values), moments, venc_cm_s, _maxwell(values, encodes), resolved.origins
     )
@@ -74,13 +84,17 @@ def _maxwell(values: Mapping[str, Any], encodes: int) -> np.ndarray | None:
     if key == "maxwell_rad_m2":
         return np.array(values[key])
     waveforms = [np.array(rows) for rows in values[key]]
-    return np.array(
-        [maxwell_coefficients(w[:, 1:], w[:, 0] / 1e3, values["b0_t"]) for w in waveforms]
-    )
+    terms = [maxwell_coefficients(w[:, 1:], w[:, 0] / 1e3, values["b0_t"]) for w in waveforms]
+    return np.array(terms) * (-1 if values.get("conjugate") else 1)
 
 
-def _spokes(contents: Contents, resolved: ResolvedParameters) -> tuple[Spokes, ...]:
-    """Bring times to seconds, and k to cycles per FOV and to the sign of exp(−2πi k·r)."""
+def scan_spokes(
+    contents: Contents, resolved: ResolvedParameters
+) -> tuple[tuple[Spokes, ...], list[str]]:
+    """Bring times to seconds, and k to cycles per FOV and to the sign of exp(−2πi k·r).
+
+    Also returns notes on what was put right.
+    """
     encodes = in_seconds(
         contents.spokes, resolved.values["tick_ms"] / 1e3 if contents.tick_ms else 1
     )
@@ -89,10 +103,10 @@ def _spokes(contents: Contents, resolved: ResolvedParameters) -> tuple[Spokes, .
     distinct = {id(spokes.k): spokes.k for spokes in encodes}
     if (factor != 1).any():
         distinct = {key: k * factor for key, k in distinct.items()}
-    return tuple(replace(spokes, k=distinct[id(spokes.k)]) for spokes in encodes)
+    return checked_sampling([replace(spokes, k=distinct[id(spokes.k)]) for spokes in encodes])
 
 
-def _noise(contents: Contents) -> np.ndarray | None:
+def _noise(contents: Contents, conjugate: bool) -> np.ndarray | None:
     """Return the noise, or None if the file has none or holds zeros in its place."""
     if contents.load_noise is None:
         return None
@@ -104,4 +118,4 @@ def _noise(contents: Contents) -> np.ndarray | None:
         raise InputError(f"the noise has shape {noise.shape}, not ({contents.coil_count}, sample)")
     if not is_finite:
         raise InputError("the noise has samples that are NaN, infinite or beyond 1e17")
-    return noise
+    return noise.conj() if conjugate else noise

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from recon.formats.raw.arrays import array_contents
-from recon.formats.raw.contents import Contents
+from recon.formats.raw.arrays import LazyArray, array_contents
+from recon.formats.raw.contents import Contents, Request
 from recon.formats.raw.samples import StoredArray
 from recon.plumbing.errors import InputError
 
@@ -21,27 +21,28 @@ def bart_files(samples: Path) -> list[Path]:
     return [path.with_suffix(suffix) for path in arrays for suffix in (".cfl", ".hdr")]
 
 
-def read_bart(path: Path) -> Contents:
-    trajectory, *density = _companions(path)
-    samples = _stored(path, first=1)
-    k = _stored(trajectory, first=3)
-    weights = [_stored(found, first=1) for found in density]
-    for companion in (k, *weights):
-        if companion.shape[1] != 1:
-            raise InputError("the trajectory and the density must have 1 in the coil dimension")
-    shape = samples.shape[:-1]
-    return array_contents(
-        "BART",
-        shape,
-        samples.dtype,
-        lambda: samples.view().reshape(shape),
-        k.view()[:, 0].real,
-        weights[0].view()[:, 0, ..., 0].real if weights else None,
-    )
+def read_bart(path: Path, request: Request) -> Contents:
+    stored, companions = _stored(path, first=1), _companions(path)
+    shape = stored.shape[:-1]
+    samples = LazyArray(shape, stored.dtype, lambda: stored.view().reshape(shape))
+    k = read_traj(companions[0]) if companions and request.trajectory is None else None
+    density = _real(companions[1], first=1)[..., 0] if len(companions) > 1 else None
+    return array_contents("BART", samples, k, density)
+
+
+def read_traj(path: Path) -> np.ndarray:
+    """Return (encode, spoke, sample, 3) as (kx, ky, kz)."""
+    return _real(path, first=3)
+
+
+def _real(path: Path, first: int) -> np.ndarray:
+    if (stored := _stored(path, first)).shape[1] != 1:
+        raise InputError("the trajectory and the density must have 1 in the coil dimension")
+    return stored.view()[:, 0].real
 
 
 def _companions(samples: Path) -> list[Path]:
-    """Return the trajectory's file, and the density's if there is one."""
+    """Return the trajectory's file and the density's, as far as they are there."""
     stem = samples.stem
     names = [_SAMPLES_WORD.sub("traj", stem), f"{stem}_traj", "traj", "trajectory"]
     names = [name for name in dict.fromkeys(names) if name != stem]
@@ -50,7 +51,7 @@ def _companions(samples: Path) -> list[Path]:
             density = samples.with_stem("dcf".join(re.split(r"traj(?:ectory)?$", name)))
             has_density = density != trajectory and density.is_file()
             return [trajectory, density] if has_density else [trajectory]
-    raise InputError(f"has no trajectory beside it; name that {' or '.join(names[:2])}(.cfl, .hdr)")
+    return []
 
 
 def _stored(path: Path, first: int) -> StoredArray:

@@ -17,6 +17,11 @@ def usable(stamps: np.ndarray | None) -> np.ndarray | None:
     return stamps
 
 
+def since_trigger(stamps: np.ndarray) -> np.ndarray | None:
+    """Return stamps in the order of acquisition, or None if no trigger ever sets them back."""
+    return stamps if (np.diff(stamps) < 0).any() else None
+
+
 def since_first_phase(phase: np.ndarray, time: np.ndarray) -> np.ndarray | None:
     """Return the time since the trigger of records in acquisition order, from their cardiac phase.
 

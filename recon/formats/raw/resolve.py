@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from recon.formats.parameters.overrides import ScanOverrides
+from recon.formats.parameters.orientation import MAGNET_FROM_WORLD
+from recon.formats.parameters.overrides import MAXWELL_KEYS, ScanOverrides, merged
+from recon.formats.raw.consistency import settle_grid, settle_tick_ms, settle_venc
 from recon.formats.raw.contents import Contents
-from recon.formats.raw.trajectory import fills, matrix_for, reach
-from recon.plumbing.errors import InputError
-from recon.scan import ASSUMED
+from recon.scan import ASSUMED, DEFAULT
 from recon.velocity.encoding import USUAL_ENCODINGS
+from recon.velocity.maxwell import maxwell_of_products
 
 _DEFAULTS = {
     "fourier_sign": -1,
@@ -19,8 +20,6 @@ _DEFAULTS = {
     "centre_mm": (0, 0, 0),
     "patient_position": "HFS",
 }
-_REPLACES = {"maxwell_rad_m2": "gradient_waveforms", "gradient_waveforms": "maxwell_rad_m2"}
-_LARGEST_PER_VOXEL_REACH = 1.2 * np.pi
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,101 +31,77 @@ class ResolvedParameters:
         origins: where each came from.
         missing: those that must be given before the scan can be reconstructed, with the reason.
         k_scale: along (z, y, x), turns the file's trajectory into cycles per FOV.
+        notes: what was left out or put right, for the user to see.
     """
 
     values: dict[str, Any]
     origins: dict[str, str]
     missing: dict[str, str]
     k_scale: np.ndarray | None
+    notes: tuple[str, ...]
 
 
 def resolve_parameters(
     contents: Contents, layers: Mapping[str, ScanOverrides]
 ) -> ResolvedParameters:
     """Lay `layers` (by origin, in rising priority) over what the file states or implies."""
-    values: dict[str, Any] = dict(_DEFAULTS)
-    origins = dict.fromkeys(values, "default")
-    for origin, layer in {"file": contents.header, **layers}.items():
-        for key in ScanOverrides.model_fields:
-            if (value := getattr(layer, key)) is not None:
-                values[key], origins[key] = value, origin
-                values.pop(_REPLACES.get(key, ""), None)
-
-    def fall_back(key: str, value: Any, origin: str) -> None:
-        if key not in values and value is not None:
-            values[key], origins[key] = value, origin
-
-    fall_back("tick_ms", contents.tick_ms, "default")
-    fall_back("encoding", USUAL_ENCODINGS.get(len(contents.spokes)), "default")
-    extent = reach(spokes.k for spokes in contents.spokes)
-    stated = _stated_matrix(contents, layers)
-    scales = _scales(stated)
-    fall_back("trajectory_units", _evident_units(contents, extent, scales), "trajectory")
-    k_scale = scales.get(values.get("trajectory_units", ""))
-    if k_scale is not None:
-        matrix = matrix_for(extent * k_scale)
-        fall_back("matrix", matrix, "trajectory")
-        if values["trajectory_units"] != "cycles_per_fov":
-            _check_span(matrix, stated, 1.25)
-        elif origins["matrix"] != "flags":  # a flag may ask for a quick look at low resolution
-            _check_span(matrix, values["matrix"], 5)
-        fall_back("fov_mm", tuple(map(float, matrix)), ASSUMED)
-    origins = {key: origins[key] for key in ScanOverrides.model_fields if key in values}
-    missing = _missing(values, origins, len(contents.spokes), extent.max())
-    return ResolvedParameters(values, origins, missing, k_scale)
+    keys, header = merged(layers.values()), contents.header
+    if keys.fourier_sign is not None:  # the user's sign is that of the samples as they are stored
+        header = header.model_copy(update={"conjugate": None})
+    found: dict[str, tuple[Any, str]] = {key: (value, DEFAULT) for key, value in _DEFAULTS.items()}
+    grid = settle_grid(contents, layers, keys)
+    found |= grid.found
+    if tick := settle_tick_ms(contents):
+        found["tick_ms"] = tick
+    if (encodes := len(contents.spokes)) in USUAL_ENCODINGS:
+        found["encoding"] = USUAL_ENCODINGS[encodes], DEFAULT
+    for origin, layer in {"file": header, **layers}.items():
+        found |= {key: (value, origin) for key, value in layer if value is not None}
+    found = {
+        key: pair for key, pair in found.items() if key not in MAXWELL_KEYS or getattr(keys, key)
+    }
+    if (venc := settle_venc(contents, keys)) is not None:
+        found["venc_cm_s"] = venc, "sequence" if contents.sequence else "file"
+    derived = _from_sequence(contents, keys, {key: value for key, (value, _) in found.items()})
+    found |= {key: (value, "sequence") for key, value in derived.items()}
+    values = {key: found[key][0] for key in ScanOverrides.model_fields if key in found}
+    origins = {key: found[key][1] for key in values}
+    missing = dict(contents.missing) | grid.missing | _missing(values, origins, encodes)
+    notes = (*contents.notes, *grid.notes)
+    return ResolvedParameters(values, origins, missing, grid.k_scale, notes)
 
 
-def _stated_matrix(contents: Contents, layers: Mapping[str, ScanOverrides]) -> np.ndarray | None:
-    """Return the matrix whose voxels the trajectory's unit refers to.
+def _from_sequence(
+    contents: Contents, keys: ScanOverrides, values: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return what the gradients say and the user does not.
 
-    It is the one given together with the unit, or else the first to be stated, so that asking for
-    another matrix changes the resolution and not the FOV.
+    A field turns the phase in one sense, be it a gradient's at r, at v · t, or the concomitant
+    one. So the Fourier sign is also that of the first moments and of the Maxwell terms.
     """
-    with_unit = [layer.matrix for layer in reversed([*layers.values()]) if layer.trajectory_units]
-    stated = [*with_unit, contents.encoded_matrix, *(layer.matrix for layer in layers.values())]
-    return next((np.array(matrix, float) for matrix in stated if matrix is not None), None)
+    sequence, derived = contents.sequence, dict[str, Any]()
+    if sequence is None or (venc := sequence.venc_cm_s) is None:
+        return derived
+    sign = values["fourier_sign"]
+    if keys.venc_cm_s is None:
+        derived["venc_cm_s"] = venc
+    if keys.encoding is None:
+        derived["encoding"] = ((sign * venc / 50 * sequence.moments_s_m).round(4) + 0).tolist()
+    if "b0_t" in values and not values.keys() & MAXWELL_KEYS:
+        turn = MAGNET_FROM_WORLD[values["patient_position"]] @ np.transpose(values["orientation"])
+        terms = maxwell_of_products(turn @ sequence.products @ turn.T, values["b0_t"])
+        derived["maxwell_rad_m2"] = (sign * terms).tolist()
+    return derived
 
 
-def _scales(matrix: np.ndarray | None) -> dict[str, np.ndarray]:
-    """Return the factor to cycles per FOV for each unit that can be converted."""
-    if matrix is None:
-        return {"cycles_per_fov": np.ones(3)}
-    return {"cycles_per_fov": np.ones(3), "cycles_per_voxel": matrix, "radians": matrix / 2 / np.pi}
-
-
-def _check_span(spanned: tuple[int, ...], matrix: Any, largest_ratio: float) -> None:
-    """Refuse a trajectory that is so far from the matrix that its unit must be another."""
-    if not 1 / 5 < np.divide(spanned, matrix).max() <= largest_ratio:
-        found = f"the trajectory spans a matrix of {max(spanned)}, not {max(matrix):g}"
-        raise InputError(f"{found}; check matrix and trajectory_units")
-
-
-def _evident_units(
-    contents: Contents, extent: np.ndarray, scales: Mapping[str, np.ndarray]
-) -> str | None:
-    """Return the trajectory's unit where only one is possible."""
-    if contents.encoded_matrix is None:
-        return "cycles_per_fov" if extent.max() > _LARGEST_PER_VOXEL_REACH else None
-    matrix = contents.encoded_matrix
-    fitting = [units for units, scale in scales.items() if fills(extent * scale, matrix)]
-    return fitting[0] if len(fitting) == 1 else None
-
-
-def _missing(
-    values: Mapping[str, Any], origins: Mapping[str, str], encodes: int, extent: float
-) -> dict[str, str]:
+def _missing(values: Mapping[str, Any], origins: Mapping[str, str], encodes: int) -> dict[str, str]:
     missing = {}
-    if "trajectory_units" not in values:
-        choices = "cycles_per_fov, cycles_per_voxel or radians"
-        missing["trajectory_units"] = f"spokes that reach {extent:.4g} could be in {choices}"
-    elif "matrix" not in values:
-        missing["matrix"] = f"trajectory_units of {values['trajectory_units']} need it"
     if encodes > 1 and "venc_cm_s" not in values:
         missing["venc_cm_s"] = f"velocities from {encodes} encodes need the venc"
     if "encoding" not in values:
         missing["encoding"] = f"{encodes} encodes need their first moments"
     if "gradient_waveforms" in values and "b0_t" not in values:
         missing["b0_t"] = "gradient_waveforms need the field strength"
-    if origins.get("fov_mm") == ASSUMED and values.keys() & _REPLACES.keys():
+    if origins.get("fov_mm") == ASSUMED and values.keys() & MAXWELL_KEYS:
         missing["fov_mm"] = "the Maxwell correction needs the true FOV"
     return missing

@@ -7,11 +7,13 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Literal
 
 import numpy as np
 
+from recon.formats.raw.consistency import check_echoes
 from recon.formats.raw.contents import Contents
 from recon.plumbing.errors import InputError, reading_file
 from recon.plumbing.threads import in_threads
@@ -66,8 +68,11 @@ def unpacked_once(unpack: Callable[[IO[bytes]], None], size: int) -> Callable[[]
     return scratch
 
 
-def checked_reader(name: str, contents: Contents) -> Callable[[int, slice], np.ndarray]:
-    """Return `RawScan.read` for `contents`."""
+def checked_reader(
+    name: str, contents: Contents, conjugate: bool
+) -> Callable[[int, slice], np.ndarray]:
+    """Return `RawScan.read` for `contents`, whose trajectory is in cycles per FOV."""
+    copy = partial(_copy_and_check, conjugate=conjugate)
 
     def read(encode: int, coils: slice) -> np.ndarray:
         numbers = range(contents.coil_count)[coils]
@@ -75,15 +80,16 @@ def checked_reader(name: str, contents: Contents) -> Callable[[int, slice], np.n
         with reading_file(name):
             pairs = list(zip(contents.load(encode, numbers), samples, strict=True))
             spread = in_threads if samples.size > _SAMPLES_WORTH_THREADS else map
-            for coil, fault in zip(numbers, spread(_copy_and_check, pairs), strict=True):
+            for coil, fault in zip(numbers, spread(copy, pairs), strict=True):
                 if fault:
                     raise InputError(f"encode {encode}, coil {coil} has {fault}")
+            check_echoes(contents.spokes[encode].k, samples)
         return samples
 
     return read
 
 
-def _copy_and_check(pair: tuple[np.ndarray, np.ndarray]) -> str | None:
+def _copy_and_check(pair: tuple[np.ndarray, np.ndarray], conjugate: bool) -> str | None:
     """Copy one coil, and name its fault if it has one.
 
     The energy of each piece, taken while the piece is in the cache, reveals both kinds of fault.
@@ -94,6 +100,8 @@ def _copy_and_check(pair: tuple[np.ndarray, np.ndarray]) -> str | None:
     with np.errstate(all="ignore"):
         for start in range(0, len(target), step):
             target[start : start + step] = source[start : start + step]
+            if conjugate:
+                np.conjugate(target[start : start + step], out=target[start : start + step])
             floats = target[start : start + step].view(np.float32).ravel()
             energies[start] = float(np.dot(floats, floats))
     if not math.isfinite(total := sum(energies.values())):

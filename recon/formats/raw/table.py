@@ -6,8 +6,9 @@ from pathlib import Path
 
 import h5py
 
-from recon.formats.raw import bart, mrd, npy
-from recon.formats.raw.contents import Contents
+from recon.formats.raw import bart, matlab, mrd, npy
+from recon.formats.raw.contents import Contents, Request
+from recon.formats.raw.twix import read_twix
 from recon.formats.raw.uw import read_uw
 from recon.plumbing.errors import InputError
 
@@ -21,12 +22,14 @@ class RawFormat:
         recognises: tells by what a file holds where it can, since `.h5` alone says nothing.
         read: describes the scan, leaving its samples for later.
         files: all that the scan's data lie in, for a format of several files.
+        has_counters: its records have them, so that `select` and `encode_counter` apply.
     """
 
     name: str
     recognises: Callable[[Path], bool]
-    read: Callable[[Path], Contents]
+    read: Callable[[Path, Request], Contents]
     files: Callable[[Path], list[Path]] | None = None
+    has_counters: bool = False
 
 
 def format_of(path: Path) -> RawFormat:
@@ -57,20 +60,24 @@ def _hdf5_with(test: Callable[[h5py.File], bool]) -> Callable[[Path], bool]:
     return recognises
 
 
-def _read_uw(path: Path) -> Contents:
+def _read_uw(path: Path, request: Request) -> Contents:
     with h5py.File(path, "r") as file:
-        return read_uw(path, file)
+        return read_uw(path, file, request)
 
 
-def _read_mrd(path: Path) -> Contents:
+def _read_mrd(path: Path, request: Request) -> Contents:
     with h5py.File(path, "r") as file:
-        return mrd.read_mrd(path, mrd.find_group(file))
+        return mrd.read_mrd(path, mrd.find_group(file), request)
 
 
 FORMATS = (
     RawFormat("a folder of .npy", Path.is_dir, npy.read_folder, npy.folder_files),
     RawFormat("BART .cfl", lambda path: path.suffix == ".cfl", bart.read_bart, bart.bart_files),
     RawFormat(".npz", _is_zip, npy.read_npz),
+    RawFormat("MATLAB .mat", matlab.is_matlab, matlab.read_matlab),
     RawFormat("UW MRI_Raw.h5", _hdf5_with(lambda file: "Kdata" in file), _read_uw),
-    RawFormat("MRD", _hdf5_with(lambda file: mrd.find_group(file) is not None), _read_mrd),
+    RawFormat(
+        "MRD", _hdf5_with(lambda file: mrd.find_group(file) is not None), _read_mrd, None, True
+    ),
+    RawFormat("Siemens .dat", lambda path: path.suffix.lower() == ".dat", read_twix, None, True),
 )

@@ -32,12 +32,16 @@ def _spoke_length(points: np.ndarray) -> int:
     """Return the longest run that divides the points into straight lines, or 0."""
     lengths = np.arange(_MIN_SPOKE_LENGTH, MAX_SPOKE_LENGTH + 1)
     for length in lengths[len(points) % lengths == 0][::-1]:
-        runs = points.reshape(-1, length, 3)
-        runs = runs[:: len(runs) // 64 + 1]
-        path = np.linalg.norm(np.diff(runs, axis=1), axis=-1).sum(axis=1)
-        if np.mean(path < 1.5 * np.linalg.norm(runs[:, -1] - runs[:, 0], axis=-1)) > 0.9:
+        if are_straight(points.reshape(-1, length, 3)):
             return int(length)
     return 0
+
+
+def are_straight(runs: np.ndarray) -> bool:
+    """Tell whether nearly all of (run, point, 3) coordinates go straight from end to end."""
+    runs = runs[:: len(runs) // 64 + 1].astype(float)
+    path = np.linalg.norm(np.diff(runs, axis=1), axis=-1).sum(axis=1)
+    return bool(np.mean(path < 1.5 * np.linalg.norm(runs[:, -1] - runs[:, 0], axis=-1)) > 0.9)
 
 
 def checked_spokes(encodes: Iterable[Spokes]) -> tuple[Spokes, ...]:
@@ -66,6 +70,8 @@ def _equal(one: np.ndarray, other: np.ndarray) -> bool:
 
 
 def _check_coordinates(k: np.ndarray, encode: int) -> None:
+    if not k.size:
+        return
     steps = _longest_steps(k)
     ends = np.linalg.norm(_far_ends(k), axis=-1)
     usual = np.median(np.nan_to_num([steps, ends]), axis=1) * _STRAY_FACTOR
@@ -116,6 +122,12 @@ def reach(trajectories: Iterable[np.ndarray]) -> np.ndarray:
     if high - low < 0.05 * radius:
         return np.full(3, radius)
     return np.abs(ends).max(axis=0)[::-1]
+
+
+def sample_step(k: np.ndarray) -> float:
+    """Return how far apart a spoke's samples are, beyond any ramp."""
+    steps = np.linalg.norm(np.diff(k[:: len(k) // 64 + 1], axis=1), axis=-1)
+    return float(np.percentile(steps, 80))
 
 
 def fills(reach_cycles_per_fov: np.ndarray, matrix: np.ndarray) -> bool:

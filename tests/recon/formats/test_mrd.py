@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from recon.formats import ScanOverrides, describe_scan, read_scan
-from recon.formats.raw.mrd.records import Records
+from recon.formats.raw import records as record_module
 from recon.plumbing.errors import InputError
 from recon.sampling.gating import gate
 from recon.velocity.maxwell import maxwell_phase
@@ -179,8 +179,8 @@ def _swap(samples, k):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (_set("contrast", 1), "differ in idx.contrast"),
-        (_set("slice", 2), "differ in idx.slice"),
+        (_set("contrast", 1), "differ in contrast"),
+        (_set("slice", 2), "differ in slice"),
         (_set("set", 4), "encode 4 .* has 1 of 240 records"),
         (_set("set", 60_000), "60,001 encodes"),
         (_swap((2, 16), (16, 3)), "differ in coil count: 2 to 3"),
@@ -188,7 +188,7 @@ def _swap(samples, k):
         (lambda records: records.__delitem__(slice(3, None, 4)), "encode 3 .* has 0 of"),
         (lambda records: [one.set_flag(19) for one in records], "no imaging records"),
         (lambda records: [one.resize(16, 3, 2) for one in records], "trajectory is 2D"),
-        (lambda records: [one.resize(16, 3, 0) for one in records], "no trajectory"),
+        (lambda records: [one.resize(16, 3, 0) for one in records], "trajectory is missing"),
     ],
 )
 def test_refuses_on_opening(damage, message, path):
@@ -200,6 +200,6 @@ def test_refuses_on_opening(damage, message, path):
 def test_the_description_holds_no_samples_and_no_patient_name(path, monkeypatch):
     truth = example()
     write_records(path, [record(truth.noise, flag=19), *imaging_records(truth)], mrd_xml(venc=90))
-    monkeypatch.delattr(Records, "read_samples")
+    monkeypatch.delattr(record_module, "read_samples")
     text = describe_scan(path)
     assert "90  (file)" in text and "Private" not in text

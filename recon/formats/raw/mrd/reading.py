@@ -2,26 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
 import h5py
 import numpy as np
 
-from recon.formats.limits import MAX_NOISE_SAMPLES, check_size
-from recon.formats.raw.contents import Contents
+from recon.formats.raw.contents import Contents, Request
+from recon.formats.raw.counters import Sorting, sort_records
 from recon.formats.raw.mrd import header
-from recon.formats.raw.mrd.records import Records, read_records
-from recon.formats.raw.physiology import since_first_phase, usable
-from recon.formats.raw.trajectory import as_spokes, checked_spokes, fills, reach
+from recon.formats.raw.mrd.heap import Acquisitions, list_acquisitions
+from recon.formats.raw.records import RECORD, fill_rows, record_contents
+from recon.formats.raw.trajectory import as_spokes, checked_spokes
 from recon.plumbing.errors import InputError
 from recon.scan import Spokes
 
-_NOISE, _CALIBRATION, _CALIBRATION_AND_IMAGING = 19, 20, 21
-_NOT_IMAGING = (_NOISE, 23, 24, 26, 27, 28, 29, 30, 31)
-"""Navigator, phase correction, feedback, dummy, surface-coil and phase-stabilisation records."""
-_SIEMENS_TICK_MS = 2.5
+_NOISE, _CALIBRATION, _CALIBRATION_AND_IMAGING, _SURFACE_COIL = 19, 20, 21, 29
+_NOT_IMAGING = (_NOISE, 23, 24, 26, 27, 28, 30, 31)
+"""Navigator, phase correction, feedback, dummy and phase-stabilisation records."""
+_COUNTERS = {"line": "kspace_encode_step_1", "partition": "kspace_encode_step_2"} | {
+    name: name for name in ("average", "slice", "contrast", "phase", "repetition", "set", "segment")
+}
 
 
 def find_group(file: h5py.File) -> h5py.Group | None:
@@ -30,116 +31,97 @@ def find_group(file: h5py.File) -> h5py.Group | None:
     return next((g for g in groups if isinstance(g, h5py.Group) and {"xml", "data"} <= {*g}), None)
 
 
-def read_mrd(path: Path, group: h5py.Group) -> Contents:
+def read_mrd(path: Path, group: h5py.Group, request: Request) -> Contents:
     """Describe the open `group`. Samples are read later, from `path`."""
-    records = read_records(path, group["data"])
-    imaging = _imaging(records)
+    acquisitions = list_acquisitions(path, group["data"])
+    records = _records(acquisitions.head, acquisitions.samples_at)
     root = ElementTree.fromstring(np.ravel(group["xml"][()])[0])
-    encoding = root.findall("{*}encoding")[imaging.head["encoding_space_ref"][0]]
-    encodes = _by_encode(imaging, header.number(encoding, "encodingLimits/set/maximum"))
-    coils = int(imaging.head["active_channels"][0])
-    check_size(len(encodes), coils, int(imaging.lengths.sum()))
-    matrix = header.encoded_matrix(encoding)
-    spokes = _spokes(imaging, encodes)
-    spokes = _per_reconstructed_fov(spokes, matrix, header.oversampling(encoding))
-    noise = records[_flagged(records, _NOISE) & (records.head["active_channels"] == coils)]
-    parts = [imaging[members] for members in encodes]
-    return Contents(
-        "MRD",
-        checked_spokes(spokes),
-        coils,
-        lambda encode, numbers: parts[encode].read_samples(numbers),
-        partial(_noise, noise, imaging.head["sample_time_us"][0]) if len(noise) else None,
-        header.header_parameters(root, encoding, imaging.head),
-        matrix,
-        _SIEMENS_TICK_MS,
+    dimensions = acquisitions.head["trajectory_dimensions"][records["is_imaging"]]
+    has_trajectory = bool(dimensions.any()) and request.trajectory is None
+    sorting = sort_records(records, request, bool(header.vencs(root)), has_trajectory)
+    head = acquisitions.head[np.concatenate(sorting.encodes)]
+    encoding = root.findall("{*}encoding")[head["encoding_space_ref"][0]]
+    contents = record_contents("MRD", path, records, sorting)
+    if not (sorting.missing or request.keys.select or request.trajectory is not None):
+        _check_last_set(head, header.number(encoding, "encodingLimits/set/maximum"))
+    if has_trajectory:
+        spokes = checked_spokes(_with_coordinates(path, acquisitions, sorting, contents))
+        contents = replace(contents, spokes=spokes)
+    if contents.coil_count == 1:
+        _check_coils_are_together(acquisitions.head[sorting.encodes[0]], contents)
+    return replace(
+        contents,
+        header=header.header_parameters(root, head),
+        encoded=header.space(encoding, "encodedSpace"),
+        shown=header.space(encoding, "reconSpace"),
+        tr_ms=header.number(root, "sequenceParameters/TR"),
     )
 
 
-def _flagged(records: Records, *flags: int) -> np.ndarray:
-    return records.head["flags"] & np.uint64(sum(1 << (flag - 1) for flag in flags)) != 0
-
-
-def _imaging(records: Records) -> Records:
-    """Return the records that make the image, refusing a mixture that would blur it."""
-    only_calibration = _flagged(records, _CALIBRATION) & ~_flagged(
-        records, _CALIBRATION_AND_IMAGING
+def _records(head: np.ndarray, samples_at: np.ndarray) -> np.ndarray:
+    records = np.zeros(len(head), RECORD)
+    for name, own_name in _COUNTERS.items():
+        records[name] = head["idx"][own_name]
+    for number, values in enumerate(head["idx"]["user"].T):
+        records[f"user_{number}"] = values
+    records["is_imaging"], records["is_noise"] = _is_imaging(head), _flagged(head, _NOISE)
+    stored, before = (
+        head["number_of_samples"].astype(np.int64),
+        head["discard_pre"].astype(np.int64),
     )
-    imaging = records[~(_flagged(records, *_NOT_IMAGING) | only_calibration)]
-    if not len(imaging):
-        raise InputError("has no imaging records")
-    space = imaging.count("encoding_space_ref")
-    imaging = imaging[space == np.bincount(space).argmax()]
-    head = imaging.head
-    must_agree = {
-        "coil count": head["active_channels"],
-        "trajectory dimensions": head["trajectory_dimensions"],
-        "idx.slice": head["idx"]["slice"],
-        "idx.contrast": head["idx"]["contrast"],
-    }
-    for what, values in must_agree.items():
-        if np.ptp(values):
-            raise InputError(f"imaging records differ in {what}: {values.min()} to {values.max()}")
-    if (dimensions := head["trajectory_dimensions"][0]) not in (3, 4):
-        found = f"the trajectory is {dimensions}D" if dimensions else "stores no trajectory"
-        raise InputError(f"{found}; a 3D one is needed")
-    return imaging
+    records["coils"] = head["active_channels"]
+    records["length"] = stored - before - head["discard_post"]
+    records["samples_at"], records["coil_bytes"] = samples_at + 8 * before, 8 * stored
+    records["dwell_us"] = head["sample_time_us"]
+    records["time"] = head["acquisition_time_stamp"]
+    records["ecg"] = head["physiology_time_stamp"][:, 0]
+    return records
 
 
-def _by_encode(imaging: Records, last_set: float) -> list[np.ndarray]:
-    """Return which records belong to each flow encode."""
-    sets = imaging.head["idx"]["set"]
-    first, last = int(sets.min()), int(np.fmax(sets.max(), last_set))
-    check_size(last - first + 1, 1, 1)
-    encodes = [sets == number for number in range(first, last + 1)]
-    for number, members in enumerate(encodes, first):
-        if (count := members.sum()) < len(imaging) / len(encodes) / 20:
-            raise InputError(f"encode {number} (idx.set) has {count} of {len(imaging):,} records")
-        lengths = imaging.lengths[members]
-        if np.ptp(lengths) or lengths[0] < 1:
-            span = f"{lengths.min()} to {lengths.max()}"
-            raise InputError(f"encode {number} has spokes of {span} samples; they must be equal")
-    return encodes
+def _flagged(head: np.ndarray, *flags: int) -> np.ndarray:
+    return head["flags"] & np.uint64(sum(1 << (flag - 1) for flag in flags)) != 0
 
 
-def _spokes(imaging: Records, encodes: list[np.ndarray]) -> Iterator[Spokes]:
-    """Yield each encode's spokes, with times in ticks."""
-    time = usable(imaging.head["acquisition_time_stamp"].astype(float))
-    ecg = usable(imaging.head["physiology_time_stamp"][:, 0].astype(float))
-    if ecg is None and time is not None:
-        ecg = since_first_phase(imaging.head["idx"]["phase"], time)
-    for members in encodes:
-        columns = imaging[members].read_trajectory()
-        k = as_spokes(columns[..., :3])
-        if k.shape[:2] != columns.shape[:2]:
-            raise InputError("each imaging record must hold one spoke")
-        density = columns[..., 3].copy() if columns.shape[-1] == 4 else None
-        yield Spokes(k, density, *(None if t is None else t[members] for t in (ecg, time)))
+def _is_imaging(head: np.ndarray) -> np.ndarray:
+    only_calibration = _flagged(head, _CALIBRATION) & ~_flagged(head, _CALIBRATION_AND_IMAGING)
+    is_imaging = ~(_flagged(head, *_NOT_IMAGING) | only_calibration)
+    # Siemens's converter gives this flag to every record that has a gain to correct.
+    if 2 * np.count_nonzero(is_imaging & _flagged(head, _SURFACE_COIL)) < is_imaging.sum():
+        is_imaging &= ~_flagged(head, _SURFACE_COIL)
+    space = head["encoding_space_ref"]
+    return is_imaging & (space == np.bincount(space[is_imaging], minlength=1).argmax())
 
 
-def _per_reconstructed_fov(
-    encodes: Iterator[Spokes], matrix: np.ndarray | None, oversampling: np.ndarray
+def _check_last_set(head: np.ndarray, promised: float) -> None:
+    if 0 < (last := int(head["idx"]["set"].max())) < promised:
+        raise InputError(f"encode {last + 1} (set) has 0 of {len(head):,} records")
+
+
+def _with_coordinates(
+    path: Path, acquisitions: Acquisitions, sorting: Sorting, contents: Contents
 ) -> Iterator[Spokes]:
-    """Rescale a trajectory that counts cycles per oversampled FOV."""
-    for spokes in encodes:
-        extent = reach([spokes.k])
-        if (
-            matrix is not None
-            and not fills(extent, matrix)
-            and fills(extent / oversampling, matrix)
-        ):
-            yield replace(spokes, k=spokes.k / oversampling[::-1].astype(np.float32))
-        else:
-            yield spokes
+    found = acquisitions.head["trajectory_dimensions"][np.concatenate(sorting.encodes)]
+    if np.ptp(found):
+        span = f"{found.min()} to {found.max()}"
+        raise InputError(f"imaging records differ in trajectory dimensions: {span}")
+    if (dimensions := int(found[0])) not in (3, 4):
+        raise InputError(f"the trajectory is {dimensions}D; a 3D one is needed")
+    for members, spokes in zip(sorting.encodes, contents.spokes, strict=True):
+        columns = np.empty((*spokes.k.shape[:2], dimensions), "<f4")
+        before = acquisitions.head["discard_pre"][members].astype(np.int64)
+        fill_rows(path, columns, acquisitions.trajectory_at[members] + 4 * dimensions * before)
+        if (k := as_spokes(columns[..., :3])).shape[:2] != columns.shape[:2]:
+            raise InputError("each imaging record must hold one spoke")
+        yield replace(spokes, k=k, density=columns[..., 3].copy() if dimensions == 4 else None)
 
 
-def _noise(records: Records, imaging_dwell_us: float) -> np.ndarray:
-    """Return (coil, sample) noise, scaled to the variance it has at the imaging dwell time."""
-    coils = range(records.head["active_channels"][0])
-    lengths = records.lengths
-    parts = [np.empty((len(coils), 0), np.complex64)]
-    for number in np.flatnonzero((lengths > 0) & (np.cumsum(lengths) <= MAX_NOISE_SAMPLES)):
-        dwell_us = records.head["sample_time_us"][number]
-        scale = np.sqrt(dwell_us / imaging_dwell_us) if dwell_us > 0 < imaging_dwell_us else 1
-        parts.append(scale * records[number : number + 1].read_samples(coils)[:, 0])
-    return np.concatenate(parts, axis=1)
+def _check_coils_are_together(head: np.ndarray, contents: Contents) -> None:
+    """Refuse one-coil records that repeat a readout: they are the coils, each on its own."""
+    readouts = np.c_[
+        contents.spokes[0].k[:, [0, -1]].reshape(len(head), -1),
+        head["acquisition_time_stamp"],
+        *(head["idx"][name] for name in _COUNTERS.values()),
+    ]
+    is_repeated = contents.has_trajectory and 2 * len(np.unique(readouts, axis=0)) <= len(head)
+    if is_repeated or np.ptp(head["channel_mask"], axis=0).any():
+        raise InputError("has one record per coil; write each readout's coils into one record")

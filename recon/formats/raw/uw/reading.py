@@ -1,8 +1,7 @@
 """Reading `MRI_Raw.h5` as `uwmri/mri_recon` (C++) and `uwmri/flow_recon` (Python) write it."""
 
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -14,15 +13,20 @@ from recon.formats.limits import MAX_NOISE_SAMPLES, check_size
 from recon.formats.parameters.orientation import RAS_FROM_LPS, is_orthonormal
 from recon.formats.parameters.overrides import ScanOverrides, parse_overrides
 from recon.formats.parameters.units import FOV
-from recon.formats.raw.contents import Contents
+from recon.formats.raw.contents import Contents, Request, Space
+from recon.formats.raw.hdf5_arrays import checked_dataset, viewer
 from recon.formats.raw.physiology import usable
-from recon.formats.raw.samples import StoredArray
 from recon.formats.raw.trajectory import as_spokes, checked_spokes
 from recon.plumbing.errors import InputError
 from recon.scan import Spokes
 
+_THREE_ENCODES = (
+    "UW's own three encodes are (reference, x, y), which give no 3D velocity; "
+    "write 'encoding: 3-point' if these are the x, y and z encodes"
+)
 
-def read_uw(path: Path, file: h5py.File) -> Contents:
+
+def read_uw(path: Path, file: h5py.File, request: Request) -> Contents:
     """Describe the open `file`. Samples are read later, from `path`."""
     if (group := file["Kdata"]).file != file:
         raise InputError("only links to a scan; give the file that holds it")
@@ -35,18 +39,24 @@ def read_uw(path: Path, file: h5py.File) -> Contents:
     sizes = [_dataset(group, f"KX_E{encode}").size for encode in range(encodes)]
     check_size(encodes, coils, sum(sizes))
     views = {
-        (encode, coil): _viewer(path, _dataset(group, f"KData_E{encode}_C{coil}", size), "c")
+        (encode, coil): viewer(path, _dataset(group, f"KData_E{encode}_C{coil}", size), "c")
         for encode, size in enumerate(sizes)
         for coil in range(coils)
     }
     _check_apart(group)
+    missing = {}
+    if encodes == 3 and request.keys.encoding is None:
+        missing["encoding"] = _THREE_ENCODES
+    fov = np.array([_number(group, f"fov{axis}") for axis in "xyz"])
     return Contents(
         "UW MRI_Raw.h5",
         checked_spokes(_spokes(path, file, sizes)),
         coils,
         lambda encode, numbers: [views[encode, coil]() for coil in numbers],
-        _viewer(path, _dataset(group, "Noise"), "c") if _has_noise(group, coils) else None,
-        _header(group),
+        viewer(path, _dataset(group, "Noise"), "c") if _has_noise(group, coils) else None,
+        _header(group, fov),
+        shown=Space(np.full(3, np.nan), fov[::-1]) if all(map(FOV.is_usual, fov)) else None,
+        missing=missing,
     )
 
 
@@ -68,14 +78,9 @@ def _counts(group: h5py.Group) -> tuple[int, int]:
 def _dataset(group: h5py.Group, name: str, size: int | None = None) -> h5py.Dataset:
     match = re.fullmatch(r"KData_E(\d+)_C(\d+)", name)
     what = f"coil {match[2]} of encode {match[1]} ({name})" if match else f"{group.name}/{name}"
-    if not isinstance(dataset := group.get(name), h5py.Dataset):
-        raise InputError(f"{what} is missing")
+    dataset = checked_dataset(group, name, what)
     if size is not None and dataset.size != size:
         raise InputError(f"{what} has {dataset.size} values, but the trajectory has {size}")
-    if dataset.is_virtual or dataset.external or dataset.file != group.file:
-        raise InputError(f"{what} lies in another file, whose changes would go unnoticed")
-    if not dataset.id.get_storage_size():
-        raise InputError(f"{what} was never written")
     return dataset
 
 
@@ -92,30 +97,9 @@ def _has_noise(group: h5py.Group, coils: int) -> bool:
     return "Noise" in group and 0 < (group["Noise"].size or 0) <= coils * MAX_NOISE_SAMPLES
 
 
-def _viewer(path: Path, dataset: h5py.Dataset, kind: str) -> Callable[[], np.ndarray]:
-    """Return a function that gives the dataset, which must be complex (`c`) or real (`f`)."""
-    dtype, stored_type = dataset.dtype, dataset.id.get_type()
-    if dtype.names and dtype[0].kind == "f" and dtype == [("real", dtype[0]), ("imag", dtype[0])]:
-        dtype = np.dtype(f"{dtype[0].byteorder}c{dtype.itemsize}")
-    if dtype.kind != kind:
-        expected = "complex" if kind == "c" else "real"
-        raise InputError(f"{dataset.name} must hold {expected} numbers, not {dataset.dtype}")
-    standard = h5py.h5t.py_create(dataset.dtype)
-    if stored_type.get_class() == standard.get_class() and stored_type != standard:
-        raise InputError(f"is damaged: {dataset.name} does not hold IEEE numbers")
-    if (offset := dataset.id.get_offset()) is None:  # in chunks, perhaps compressed
-        return partial(_read_through_hdf5, path, dataset.name, dtype)
-    return StoredArray(path, offset, dataset.shape, dtype).view
-
-
-def _read_through_hdf5(path: Path, name: str, dtype: np.dtype) -> np.ndarray:
-    with h5py.File(path, "r") as file:
-        return file[name][()].view(dtype)
-
-
 def _spokes(path: Path, file: h5py.File, sizes: list[int]) -> Iterator[Spokes]:
     def view(name: str, size: int) -> np.ndarray:
-        return _viewer(path, _dataset(file["Kdata"], name, size), "f")()
+        return viewer(path, _dataset(file["Kdata"], name, size), "f")()
 
     axes: list[np.ndarray] = []
     for encode, size in enumerate(sizes):
@@ -149,21 +133,18 @@ def _stamps(
     return usable(dataset[()].reshape(spokes, -1)[:, 0].astype(float))
 
 
-def _header(group: h5py.Group) -> ScanOverrides:
+def _header(group: h5py.Group, fov: np.ndarray) -> ScanOverrides:
     """Return the geometry where it is plausible: the writer leaves it zero or uninitialised.
 
     `i`, `j` and `k` are the steps from voxel to voxel and `s` the first voxel, in LPS mm.
     """
-    fov = np.array([_number(group, f"fov{axis}") for axis in "xyz"])
     *steps, start = np.array([[_number(group, row + axis) for axis in "xyz"] for row in "ijks"])
     lengths = np.linalg.norm(steps, axis=1, keepdims=True)
     directions = steps / lengths @ RAS_FROM_LPS
     centre = start @ RAS_FROM_LPS + fov / 2 @ directions
     found: dict[str, Any] = {}
-    if all(map(FOV.is_usual, fov)):
-        found["fov_mm"] = fov[::-1]
     if is_orthonormal(directions) and ((lengths > 0.01) & (lengths < 100)).all():
         found["orientation"] = directions
-        if "fov_mm" in found and (np.abs(centre) < 1000).all():
+        if all(map(FOV.is_usual, fov)) and (np.abs(centre) < 1000).all():
             found["centre_mm"] = centre
     return parse_overrides(found, "its header")

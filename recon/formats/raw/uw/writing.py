@@ -67,7 +67,8 @@ def _sidecar(parameters: ScanParameters) -> dict[str, Any]:
         keys["fov_mm"] = [FOV.spell(round(length, 9)) for length in geometry.fov_mm]
     if parameters.venc_cm_s is not None:
         keys["venc_cm_s"] = VENC.spell(parameters.venc_cm_s)
-        keys["encoding"] = parameters.first_moments.tolist()
+        if not parameters.encoding_is_assumed or len(parameters.first_moments) == 3:
+            keys["encoding"] = parameters.first_moments.tolist()
     if parameters.maxwell_rad_m2 is not None:
         keys["maxwell_rad_m2"] = parameters.maxwell_rad_m2.tolist()
     if not np.allclose(geometry.axes, np.eye(3)):

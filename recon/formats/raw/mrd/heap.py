@@ -6,10 +6,9 @@ heap itself (HDF5 File Format Specification, "Global Heap").
 """
 
 import struct
-from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -22,67 +21,21 @@ _COLLECTION_HEADER = struct.Struct("<4s4xQ")
 _OBJECT_HEADER = struct.Struct("<H6xQ")
 
 
-@dataclass(frozen=True, eq=False)
-class Records:
-    """Acquisitions of one file.
+class Acquisitions(NamedTuple):
+    """Those of one file.
 
     Attributes:
-        path: the file.
         head: (record,) acquisition headers.
         trajectory_at: (record,) the byte at which its (sample, dimension) float32 begin.
         samples_at: (record,) the byte at which its (channel, sample) complex64 begin.
     """
 
-    path: Path
     head: np.ndarray
     trajectory_at: np.ndarray
     samples_at: np.ndarray
 
-    def __len__(self) -> int:
-        return len(self.head)
 
-    def __getitem__(self, which: np.ndarray | slice) -> Self:
-        parts = self.head, self.trajectory_at, self.samples_at
-        return type(self)(self.path, *(part[which] for part in parts))
-
-    def count(self, field: str) -> np.ndarray:
-        """Return a header field as integers that cannot overflow."""
-        return self.head[field].astype(np.int64)
-
-    @property
-    def lengths(self) -> np.ndarray:
-        """(record,) samples that are left when the ends have been discarded."""
-        discarded = self.count("discard_pre") + self.count("discard_post")
-        return self.count("number_of_samples") - discarded
-
-    def read_trajectory(self) -> np.ndarray:
-        """Return (record, sample, dimension). The records must agree in both sizes."""
-        dimensions = self.count("trajectory_dimensions")[0]
-        rows = np.empty((len(self), self.lengths[0], dimensions), "<f4")
-        self._fill(rows, self.trajectory_at + 4 * dimensions * self.count("discard_pre"))
-        return rows
-
-    def read_samples(self, coils: range) -> np.ndarray:
-        """Return a (coil, record, sample) view. The records must agree in their length."""
-        stored, first = self.count("number_of_samples"), self.count("discard_pre")
-        if np.ptp(stored) or np.ptp(first) or coils.step != 1:
-            rows = np.empty((len(coils), len(self), self.lengths[0]), "<c8")
-            for coil, target in zip(coils, rows, strict=True):
-                self._fill(target, self.samples_at + 8 * (coil * stored + first))
-            return rows
-        rows = np.empty((len(self), len(coils), stored[0]), "<c8")
-        self._fill(rows, self.samples_at + 8 * coils.start * stored)
-        return rows.swapaxes(0, 1)[..., first[0] : first[0] + self.lengths[0]]
-
-    def _fill(self, rows: np.ndarray, starts: np.ndarray) -> None:
-        with FileIO(self.path) as file:
-            for row, start in zip(rows, starts.tolist(), strict=True):
-                file.seek(start)
-                if file.readinto(row) != row.nbytes:
-                    raise InputError("is truncated")
-
-
-def read_records(path: Path, dataset: h5py.Dataset) -> Records:
+def list_acquisitions(path: Path, dataset: h5py.Dataset) -> Acquisitions:
     """List the acquisitions in `dataset`, reading none of their samples."""
     raw = _raw_records(path, dataset)
     head = raw["head"]
@@ -97,7 +50,7 @@ def read_records(path: Path, dataset: h5py.Dataset) -> Records:
     references = np.concatenate([raw["traj"], raw["data"]])
     with FileIO(path) as file:
         starts = _resolve(file, references, dataset.file.userblock_size)
-    return Records(path, head, starts[: len(raw)], starts[len(raw) :])
+    return Acquisitions(head, starts[: len(raw)], starts[len(raw) :])
 
 
 def _raw_records(path: Path, dataset: h5py.Dataset) -> np.ndarray:

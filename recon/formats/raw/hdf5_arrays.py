@@ -1,0 +1,62 @@
+"""Arrays in HDF5 files, mapped straight from the file where its layout allows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import h5py
+import numpy as np
+
+from recon.formats.raw.samples import StoredArray, unpacked_once
+from recon.plumbing.errors import InputError
+
+
+def checked_dataset(group: h5py.Group, name: str, what: str) -> h5py.Dataset:
+    """Return a dataset whose values lie in this very file. `what` names it for people."""
+    if not isinstance(dataset := group.get(name), h5py.Dataset):
+        raise InputError(f"{what} is missing")
+    if dataset.is_virtual or dataset.external or dataset.file != group.file:
+        raise InputError(f"{what} lies in another file, whose changes would go unnoticed")
+    if not dataset.id.get_storage_size():
+        raise InputError(f"{what} was never written")
+    return dataset
+
+
+def viewer(
+    path: Path, dataset: h5py.Dataset, kind: str, by_rows: bool = False
+) -> Callable[[], np.ndarray]:
+    """Return a function that gives the dataset, which must be complex (`c`) or real (`f`).
+
+    With `by_rows`, one that lies in chunks is unpacked once into `TMPDIR`, and not into memory.
+    """
+    dtype, stored_type = dataset.dtype, dataset.id.get_type()
+    if dtype.names and dtype[0].kind == "f" and dtype == [("real", dtype[0]), ("imag", dtype[0])]:
+        dtype = np.dtype(f"{dtype[0].byteorder}c{dtype.itemsize}")
+    if dtype.kind != kind:
+        expected = "complex" if kind == "c" else "real"
+        raise InputError(f"{dataset.name} must hold {expected} numbers, not {dataset.dtype}")
+    standard = h5py.h5t.py_create(dataset.dtype)
+    if stored_type.get_class() == standard.get_class() and stored_type != standard:
+        raise InputError(f"is damaged: {dataset.name} does not hold IEEE numbers")
+    stored = StoredArray(path, dataset.id.get_offset() or 0, dataset.shape, dtype)
+    if stored.offset:
+        return stored.view
+    if by_rows:
+        scratch = unpacked_once(partial(_unpack, path, dataset.name), dataset.nbytes)
+        return lambda: replace(stored, file=scratch()).view()
+    return partial(_read_through_hdf5, path, dataset.name, dtype)
+
+
+def _read_through_hdf5(path: Path, name: str, dtype: np.dtype) -> np.ndarray:
+    with h5py.File(path, "r") as file:
+        return file[name][()].view(dtype)
+
+
+def _unpack(path: Path, name: str, target: IO[bytes]) -> None:
+    with h5py.File(path, "r") as file:
+        dataset = file[name]
+        step = dataset.chunks[0] if dataset.chunks else len(dataset)
+        for start in range(0, len(dataset), step):
+            target.write(dataset[start : start + step].data)
