@@ -113,6 +113,8 @@ def _simulated(flags: "ScanOverrides", frames: int) -> "RawScan":
     if len(sizes) > 1 or len(lengths) > 1:
         raise InputError("the simulated scan is a cube: give one size for --matrix and --fov")
     size, venc = sizes.pop(), flags.venc_cm_s or usual.venc_cm_s
+    if isinstance(venc, tuple):
+        raise InputError("the simulated scan has one venc: give one value for --venc")
     protocol = Protocol(size, lengths.pop() / size, venc, pulsatile=frames > 1)
     return simulate_subject(DEMO_SEED, protocol).scan
 

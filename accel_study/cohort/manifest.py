@@ -151,7 +151,8 @@ def _subjects(manifest: _Manifest, path: Path) -> Iterator[Subject]:
         details |= {"group": entry.group, "vessels": entry.vessels or {}}
         details["mask"] = locate(entry.mask)
         if entry.file:
-            details["overrides"] = validated(ScanOverrides, _merged(shared, _given(entry)), where)
+            overrides = validated(ScanOverrides, _merged(shared, _given(entry)), where)
+            details["overrides"] = overrides.relative_to(path.parent.absolute())
             details["truth"] = locate(entry.truth)
             sources = {str(entry.name): locate(entry.file)}
         else:

@@ -142,7 +142,7 @@ class Subject:
             return [*marks, ("scan", self.source)]
 
     def _source_files(self, path: Path) -> list[Path]:
-        return scan_files(path) if self.has_kspace else result_files(path)
+        return scan_files(path, self.overrides) if self.has_kspace else result_files(path)
 
 
 def seed_name(seed: int) -> str:

@@ -80,7 +80,7 @@ def limit_noise(weights: np.ndarray, accel: float) -> np.ndarray:
 def _radial_weights(rays: Rays, stored: np.ndarray | None = None) -> np.ndarray:
     """Compute weights, or adapt a file's to the gaps that dropped spokes leave."""
     if not rays.are_radial:
-        raise InputError("the spokes are not lines through k = 0, and have no density weights")
+        raise InputError("the spokes are not lines through k = 0, so they need density weights")
     near, far = rays.near, rays.far
     one_sided, two_sided = np.median(near) < 0.9 * np.median(far), np.median(near) > 0.5
     # A partial echo needs both covers: two sides near the centre, and one further out.

@@ -31,11 +31,14 @@ class Rays:
         length = np.linalg.norm(span, axis=-1, keepdims=True)
         direction = (sense[:, None] * span / np.where(length > 0, length, 1)).astype(np.float32)
         position = (k @ direction[:, :, None])[..., 0].astype(np.float32, copy=False)
-        probes = slice(None, None, max(1, k.shape[1] // 8))
+        probes = slice(None, None, max(1, k.shape[1] // 13))
         aside = k[:, probes] - position[:, probes, None] * direction[:, None]
-        # Gradient delays move a spoke aside by a sample or two.
+        # Gradient delays move a spoke aside by a sample or two, but they hardly bend it.
         are_radial = length.any() and np.abs(aside).max() <= 2 + 0.03 * length.max()
-        foci = _foci(sense[:, None] * direction, aside[:, aside.shape[1] // 2])
+        bend = np.linalg.norm(aside - aside[:, :1], axis=-1).max(axis=1)
+        are_radial &= np.quantile(bend, 0.75) <= 0.5 + 0.004 * length.max()
+        at_centre = aside[np.arange(len(k)), np.abs(position[:, probes]).argmin(axis=1)]
+        foci = _foci(sense[:, None] * direction, at_centre)
         foci[:, 0] *= sense
         return cls(direction, position, foci, bool(are_radial))
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,12 @@ def read_bart(path: Path, request: Request) -> Contents:
     samples = LazyArray(shape, stored.dtype, lambda: stored.view().reshape(shape))
     k = read_traj(companions[0]) if companions and request.trajectory is None else None
     density = _real(companions[1], first=1)[..., 0] if len(companions) > 1 else None
-    return array_contents("BART", samples, k, density)
+    contents = array_contents("BART", samples, k, density)
+    if k is None and request.trajectory is None:
+        names = " or ".join(_trajectory_names(path.stem)[:2])
+        reason = f"there is no trajectory beside it; name that {names}(.cfl, .hdr)"
+        return replace(contents, missing={"trajectory": reason})
+    return contents
 
 
 def read_traj(path: Path) -> np.ndarray:
@@ -41,12 +47,14 @@ def _real(path: Path, first: int) -> np.ndarray:
     return stored.view()[:, 0].real
 
 
+def _trajectory_names(stem: str) -> list[str]:
+    names = [_SAMPLES_WORD.sub("traj", stem), f"{stem}_traj", "traj", "trajectory"]
+    return [name for name in dict.fromkeys(names) if name != stem]
+
+
 def _companions(samples: Path) -> list[Path]:
     """Return the trajectory's file and the density's, as far as they are there."""
-    stem = samples.stem
-    names = [_SAMPLES_WORD.sub("traj", stem), f"{stem}_traj", "traj", "trajectory"]
-    names = [name for name in dict.fromkeys(names) if name != stem]
-    for name in names:
+    for name in _trajectory_names(samples.stem):
         if (trajectory := samples.with_stem(name)).is_file():
             density = samples.with_stem("dcf".join(re.split(r"traj(?:ectory)?$", name)))
             has_density = density != trajectory and density.is_file()

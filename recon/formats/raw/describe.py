@@ -87,7 +87,9 @@ def _spelled(value: Any) -> str:
         return str(value)
     if isinstance(value, dict):
         return ", ".join(f"{name} {_spelled(numbers)}" for name, numbers in value.items())
-    return f"[{', '.join(map(_spelled, value))}]" if np.ndim(value) else f"{value + 0:.5g}"
+    return (
+        f"[{', '.join(map(_spelled, value))}]" if np.ndim(value) else f"{round(value, 6) + 0:.5g}"
+    )
 
 
 def _outlook(contents: Contents, resolved: ResolvedParameters) -> list[tuple[str, str]]:

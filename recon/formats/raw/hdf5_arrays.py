@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import IO
 
@@ -22,6 +23,15 @@ def checked_dataset(group: h5py.Group, name: str, what: str) -> h5py.Dataset:
     if not dataset.id.get_storage_size():
         raise InputError(f"{what} was never written")
     return dataset
+
+
+def check_apart(group: h5py.Group) -> None:
+    """Refuse datasets that overlap: HDF5 has no checksum to reveal a damaged address."""
+    datasets = [item.id for item in group.values() if isinstance(item, h5py.Dataset)]
+    stored = {(one.get_offset(), one.get_storage_size()) for one in datasets if one.get_offset()}
+    for (start, size), (following, _) in pairwise(sorted(stored)):
+        if start + size > following:
+            raise InputError(f"is damaged: two datasets overlap at byte {following:,}")
 
 
 def viewer(

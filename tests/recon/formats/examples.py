@@ -6,9 +6,12 @@ from dataclasses import dataclass
 import h5py
 import ismrmrd
 import numpy as np
+import scipy.io
 import yaml
 from ismrmrd import xsd
 from ismrmrd.hdf5 import acquisition_dtype
+
+from tests.recon.formats import twix_files
 
 PAIR = np.dtype([("real", "<f4"), ("imag", "<f4")])
 MATRIX = 16
@@ -123,7 +126,15 @@ def write_bart(path, scan):
     return write_cfl(path, scan.samples.T[None, :, :, :, None, :])
 
 
-def mrd_xml(encoded=(MATRIX, 200), recon=(MATRIX, 200), venc=None, position="HFS", last_set=None):
+def mrd_xml(
+    encoded=(MATRIX, 200),
+    recon=(MATRIX, 200),
+    venc=(),
+    position="HFS",
+    last_set=None,
+    vendor=None,
+    tr_ms=None,
+):
     """`encoded` and `recon` are (matrix, FOV), each one value or three along (x, y, z)."""
 
     def space(matrix, fov):
@@ -139,10 +150,16 @@ def mrd_xml(encoded=(MATRIX, 200), recon=(MATRIX, 200), venc=None, position="HFS
         encodingLimits=xsd.encodingLimitsType(set=limit),
         trajectory=xsd.trajectoryType.RADIAL,
     )
-    vencs = [xsd.userParameterLongType(name="VENC_0", value=venc)] if venc else []
+    vencs = [
+        xsd.userParameterLongType(name=f"VENC_{n}", value=v)
+        for n, v in enumerate(np.ravel(venc).tolist())
+    ]
     header = xsd.ismrmrdHeader(
         experimentalConditions=xsd.experimentalConditionsType(H1resonanceFrequency_Hz=127_000_000),
-        acquisitionSystemInformation=xsd.acquisitionSystemInformationType(systemFieldStrength_T=3),
+        acquisitionSystemInformation=xsd.acquisitionSystemInformationType(
+            systemFieldStrength_T=3, systemVendor=vendor
+        ),
+        sequenceParameters=xsd.sequenceParametersType(TR=[tr_ms]) if tr_ms else None,
         measurementInformation=xsd.measurementInformationType(
             patientPosition=xsd.patientPositionType(position)
         ),
@@ -184,14 +201,14 @@ def write_mrd(path, scan):
     return write_records(path, [record(scan.noise, flag=19), *imaging_records(scan)])
 
 
-def write_many_records(path, scan, **storage):
+def write_many_records(path, scan, xml=None, counter="set", **storage):
     """Like `write_mrd`, but quick for many spokes."""
     encodes, coils, spokes, length = scan.samples.shape
     rows = np.zeros(encodes * spokes, acquisition_dtype)
     head = rows["head"]
     head["number_of_samples"], head["active_channels"] = length, coils
     head["trajectory_dimensions"] = 3
-    head["idx"]["set"] = np.arange(len(rows)) % encodes
+    head["idx"][counter] = np.arange(len(rows)) % encodes
     head["idx"]["kspace_encode_step_1"] = 60_000 + np.arange(len(rows))  # wraps
     with h5py.File(path, "w") as file:
         dataset = file.create_dataset("dataset/data", rows.shape, rows.dtype, **storage)
@@ -202,8 +219,30 @@ def write_many_records(path, scan, **storage):
                 block["traj"][row] = scan.k[spoke].ravel()
                 block["data"][row] = scan.samples[encode, :, spoke].ravel().view("f4")
             dataset[start : start + 1000] = block
-        file["dataset/xml"] = [mrd_xml()]
+        file["dataset/xml"] = [xml or mrd_xml()]
     return path
+
+
+def write_mat(path, scan, **options):
+    arrays = {name: array.T for name, array in sigpy_arrays(scan).items()}
+    scipy.io.savemat(path, arrays, **options)
+    return path
+
+
+def write_mat_7_3(path, scan, **storage):
+    """HDF5 behind a block of text. MATLAB's (sample, spoke, coil) is stored as its reverse."""
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, array in sigpy_arrays(scan).items():
+            file.create_dataset(name, data=array.view(PAIR) if name == "ksp" else array, **storage)
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    return path
+
+
+def write_twix(path, scan, **options):
+    """Write the trajectory beside it too."""
+    np.save(path.with_name("k.npy"), scan.k[..., ::-1])
+    return twix_files.write_scan(path, scan, **options)
 
 
 WRITERS = {
@@ -215,8 +254,14 @@ WRITERS = {
     "folder": write_npy_folder,
     "bart.cfl": write_bart,
     "mrd.h5": write_mrd,
+    "plain.mat": write_mat,
+    "packed.mat": lambda path, scan: write_mat(path, scan, do_compression=True),
+    "hdf5.mat": lambda path, scan: write_mat_7_3(path, scan, compression="gzip"),
+    "meas.dat": write_twix,
+    "vb.dat": lambda path, scan: write_twix(path, scan, is_vb=True),
 }
 
 
 def write_as(name, folder, scan, **sidecar):
+    sidecar |= {"trajectory": "k.npy"} if name.endswith(".dat") else {}
     return write_sidecar(WRITERS[name](folder / name, scan), **{"venc_cm_s": 80, **sidecar})

@@ -5,6 +5,8 @@ python -m tests.recon.formats.fuzz SEEDS [FIRST]
 prints one line for each damaged file that was neither refused in one line nor read rightly.
 """
 
+import contextlib
+import io
 import multiprocessing
 import resource
 import sys
@@ -73,7 +75,8 @@ def attempt(path, target, seeds, progress, original):
         resource.setrlimit(resource.RLIMIT_CPU, (used + CPU_SECONDS, resource.RLIM_INFINITY))
         target.write_bytes(mutate(data, progress.value))
         try:
-            problem = fault(path, original)
+            with contextlib.redirect_stderr(io.StringIO()):  # notes on what was left out
+                problem = fault(path, original)
         except Exception as error:
             problem = f"traceback: {error!r}"
         if problem:

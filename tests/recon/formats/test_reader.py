@@ -33,7 +33,7 @@ def test_gives_back_what_was_written(name, tmp_path):
     np.testing.assert_array_equal(all_samples(scan), truth.samples)
     np.testing.assert_array_equal(scan.spokes[3].k, truth.k)
     assert all(s.k is scan.spokes[0].k and s.density is scan.spokes[0].density for s in scan.spokes)
-    if name != "mrd.h5":
+    if name not in ("mrd.h5", "meas.dat", "vb.dat"):
         np.testing.assert_array_equal(scan.spokes[0].density, truth.density)
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from recon.formats.parameters.orientation import RAS_FROM_LPS, is_orthonormal
 from recon.formats.parameters.overrides import ScanOverrides, parse_overrides
 from recon.formats.parameters.units import FOV
 from recon.formats.raw.contents import Contents, Request, Space
-from recon.formats.raw.hdf5_arrays import checked_dataset, viewer
+from recon.formats.raw.hdf5_arrays import check_apart, checked_dataset, viewer
 from recon.formats.raw.physiology import usable
 from recon.formats.raw.trajectory import as_spokes, checked_spokes
 from recon.plumbing.errors import InputError
@@ -43,7 +42,7 @@ def read_uw(path: Path, file: h5py.File, request: Request) -> Contents:
         for encode, size in enumerate(sizes)
         for coil in range(coils)
     }
-    _check_apart(group)
+    check_apart(group)
     missing = {}
     if encodes == 3 and request.keys.encoding is None:
         missing["encoding"] = _THREE_ENCODES
@@ -82,15 +81,6 @@ def _dataset(group: h5py.Group, name: str, size: int | None = None) -> h5py.Data
     if size is not None and dataset.size != size:
         raise InputError(f"{what} has {dataset.size} values, but the trajectory has {size}")
     return dataset
-
-
-def _check_apart(group: h5py.Group) -> None:
-    """Refuse datasets that overlap: HDF5 has no checksum to reveal a damaged address."""
-    datasets = [item.id for item in group.values() if isinstance(item, h5py.Dataset)]
-    stored = {(one.get_offset(), one.get_storage_size()) for one in datasets if one.get_offset()}
-    for (start, size), (following, _) in pairwise(sorted(stored)):
-        if start + size > following:
-            raise InputError(f"is damaged: two datasets overlap at byte {following:,}")
 
 
 def _has_noise(group: h5py.Group, coils: int) -> bool:
