@@ -29,6 +29,7 @@ _NECK = -1.85
 _EDGE = 0.03
 _MAY_BE_MISSING = ("ACOM", "LA1", "RA1", "LP1", "RP1", "LPCOM", "RPCOM")
 _MIN_STATIONS = 4
+_LONGEST_SECOND_PART_MM = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +150,8 @@ class _Builder:
         self._carried.append((course, flow, arrival_s))
         for name in dict.fromkeys(segment.name for segment in course.segments if segment.name):
             own = np.flatnonzero(np.array([s.name == name for s in course.segments])[course.part])
+            if name.endswith(("ACA", "PCA")):
+                own = own[: round(_LONGEST_SECOND_PART_MM / STEP_MM)]
             if len(own) > 1:
                 self.stretches[name] = len(self.vessels), slice(own[0], own[-1] + 1)
 

@@ -12,7 +12,7 @@ from recon.simulation.adult.template import within
 from recon.simulation.head import Head
 from recon.simulation.tubes import STEP_MM, distance_along, smooth_path, unit
 
-_PUSHES = 12
+_PUSHES = 16
 _SCALP = 0.96
 
 
@@ -134,7 +134,7 @@ def _push_apart(courses: list[Course]) -> None:
         push /= np.bincount(a, overlap, len(points))[:, None] + 1e-9
         for start, stop in pairwise(edges):
             if push[start:stop].any():
-                points[start:stop] += gaussian_filter1d(push[start:stop], 2.5, axis=0)
+                points[start:stop] += 1.5 * gaussian_filter1d(push[start:stop], 2.5, axis=0)
     for course, moved in zip(courses, np.split(points, edges[1:-1]), strict=True):
         course.points_mm = moved
 

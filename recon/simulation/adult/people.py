@@ -32,6 +32,13 @@ FOLDS = 10
 _NAMED_LENGTH_MM = 22.0
 _MIN_RADIUS_MM = 0.35
 _DETOUR_MM = 1e3
+_LONGEST_A1_MM, _LONGEST_M1_MM = 26, 45
+_LOSS_CHANCES = {"A1_L": 0.07, "A1_R": 0.1, "P1_L": 0.15, "P1_R": 0.15}
+_COMMUNICATING = {
+    frozenset(("A1/A2_L", "A1/A2_R")): "AComm",
+    frozenset(("Pcomm/ICA_L", "P1/P2/Pcomm_L")): "PComm_L",
+    frozenset(("Pcomm/ICA_R", "P1/P2/Pcomm_R")): "PComm_R",
+}
 
 
 class _Incomplete(Exception):
@@ -52,7 +59,15 @@ def person_of(seed: int, path: Path) -> int:
 
 def traced_arteries(rng: np.random.Generator, seed: int, path: Path) -> list[Segment]:
     """Return the arteries of a seed's person, by their roots in the neck."""
-    return _Tracing(_people(path, file_identity(path))[person_of(seed, path)]).arteries(rng)
+    graph = _people(path, file_identity(path))[person_of(seed, path)]
+    # People who lack an A1 or a P1 seldom have the junctions that are needed here, so some lose
+    # one now, if a communicating artery can stand in for it.
+    lost = [label for label, chance in _LOSS_CHANCES.items() if rng.random() < chance]
+    try:
+        kept = [edge for edge in graph["edges"] if edge[4] not in lost]
+        return _Tracing(graph | {"edges": kept}).arteries(rng)
+    except _Incomplete:
+        return _Tracing(graph).arteries(rng)
 
 
 @lru_cache(maxsize=1)
@@ -69,6 +84,11 @@ def _people(path: Path, identity: str) -> dict[int, dict[str, Any]]:
                 continue
             people[line] = graph
     return people
+
+
+def _size(segment: Segment) -> float:
+    """Ranks branches by their width, but for stubs."""
+    return segment.radius_mm * min(sum(part.length_mm for part in segment.downstream()), 60)
 
 
 class _Tracing:
@@ -102,7 +122,9 @@ class _Tracing:
         for sign, side in SIDES:
             tip = self.reaching(f"ICA/MCA/ACA_{side}")
             self._name_back(tip, self.reaching(f"ICARoot_{side}"), f"{side}ICA")
-            self._name_back(self.reaching(f"M1/M2_{side}"), tip, f"{side}MCA")
+            m1 = self._name_back(self.reaching(f"M1/M2_{side}"), tip, f"{side}MCA")
+            if sum(part.length_mm for part in m1) > _LONGEST_M1_MM:
+                raise _Incomplete
             self._bend_carotid(rng, tip, sign)
         for sign, side in SIDES:
             self._name_cerebral(f"A2_{side}", f"{side}ACA", sign)
@@ -124,7 +146,7 @@ class _Tracing:
             roots.append(Segment(way, max(np.median(widths or 2.2), 1.5), name=f"{side}ICA"))
             self.ending_at[root] = roots[-1]
             widths = [edge[3] for edge in self.edges if edge[4] == f"VA_{side}"]
-            radii.append(max(float(np.median(widths or 1.0)), 0.8))
+            radii.append(max(float(np.median(widths or rng.uniform(1.1, 2))), 0.8))
             label, union = f"VARoot_{side}", self.places[self.node("BA/VA")]
             usual = union + np.multiply(VERTEBRAL_START, (sign, 1, 1))
             traced = self.places[self.node(label)] if label in self.labels else usual
@@ -136,7 +158,14 @@ class _Tracing:
     def _spread(self) -> list[tuple[int, int, float, float]]:
         """Reach each node by its shortest way from the neck; return the edges that were left."""
         touching, starts = defaultdict(list), set(self.ending_at)
-        for a, b, length, radius, label in self.edges:
+        for a, b, length, radius, given in self.edges:
+            label = _COMMUNICATING.get(frozenset((self.labels[a], self.labels[b])), given)
+            if (
+                label[:2] == "A1"
+                and length > _LONGEST_A1_MM
+                and "A1/A2" + label[2:] not in self.labels
+            ):
+                label = "A2" + label[2:]  # it runs on past where the ACOM would be
             if not label.startswith("VA") and not (label == "other" and {a, b} & starts):
                 touching[a].append((b, length, radius, label))
                 touching[b].append((a, length, radius, label))
@@ -161,12 +190,13 @@ class _Tracing:
                     heappush(queue, (far + cost, other, node, *edge))
         return links
 
-    def _name_back(self, last: Segment, before: Segment, name: str) -> None:
+    def _name_back(self, last: Segment, before: Segment, name: str) -> list[Segment]:
         parts = list(takewhile(lambda segment: segment is not before, last.upstream()))
         if not parts or parts[-1].parent is not before or any(part.name for part in parts):
             raise _Incomplete
         for part in parts:
             part.name, part.territory = name, name[:2] if name.endswith("MCA") else ""
+        return parts
 
     def _bend_carotid(self, rng: np.random.Generator, tip: Segment, sign: int) -> None:
         """Give the siphon its shape, which no random winding has."""
@@ -184,7 +214,7 @@ class _Tracing:
         ]
         if not tops:
             raise _Incomplete
-        top = max(tops, key=lambda segment: sum(part.length_mm for part in segment.downstream()))
+        top = max(tops, key=_size)
         assert top.parent
         feeders = {f"{letter}1_{side}": f"{side}{letter}1"}
         feeders |= {"AComm": "ACOM"} if letter == "A" else {f"PComm_{side}": f"{side}PCOM"}
@@ -207,7 +237,7 @@ class _Tracing:
         length = 0.0
         while length < _NAMED_LENGTH_MM and not top.name:
             top.name, length = name, length + top.length_mm
-            top = max(top.branches, key=lambda segment: segment.radius_mm, default=top)
+            top = max(top.branches, key=_size, default=top)
 
     def _insert(self, segment: Segment, junction: np.ndarray, name: str) -> None:
         """With no communicating artery, a tracing has no node where the first part ends."""

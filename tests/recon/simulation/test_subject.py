@@ -124,8 +124,8 @@ def test_truth_survives_its_file_and_a_wrong_file_is_refused(tmp_path):
     np.testing.assert_array_equal(back.vessels[3].point_mm, truth.vessels[3].point_mm)
     assert back.lesions == truth.lesions
     with h5py.File(path, "a") as file:
-        file.attrs["format_version"] = 2
-    with pytest.raises(InputError, match=r"truth\.h5.*version is 2"):
+        file.attrs["format_version"] = 3
+    with pytest.raises(InputError, match=r"truth\.h5.*version is 3"):
         read_truth(path)
     path.write_text("not HDF5")
     with pytest.raises(InputError, match=r"truth\.h5"):
