@@ -24,7 +24,7 @@ from recon.simulation.tubes import STEP_MM
 CIRCLE = np.array([0, 0.14, -0.38])
 """Where the circle of Willis lies, in head coordinates."""
 
-_MIDDLE = np.array([0, 0, -0.3])
+_MIDDLE = np.array([0, 0, -0.2])
 _NECK = -1.85
 _EDGE = 0.03
 _MAY_BE_MISSING = ("ACOM", "LA1", "RA1", "LP1", "RP1", "LPCOM", "RPCOM")

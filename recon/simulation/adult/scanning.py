@@ -57,9 +57,7 @@ class AdultBody:
         if protocol.pulsatile:
             for encode, signal in enumerate(samples):
                 sensitivity = maps * offsets[encode]
-                _add_changes(
-                    signal, blood, encode, background, sensitivity, self.heart, k, protocol
-                )
+                add_changes(signal, blood, encode, background, sensitivity, self.heart, k, protocol)
         index, means = blood.index, blood.mean * background[:, None]
         del blood
 
@@ -74,7 +72,7 @@ class AdultBody:
         return samples
 
 
-def _add_changes(
+def add_changes(
     signal: np.ndarray,
     blood: Cells,
     encode: int,

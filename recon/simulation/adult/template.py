@@ -162,12 +162,13 @@ def veins(rng: np.random.Generator, head: Head, arteries: list[Segment]) -> list
     straight.territory = "STR"
     for sign, side in SIDES:
         straight.branch(at(((0.04, -0.15, 0.08), (0.06, 0.08, 0.05)), sign), rng.uniform(0.9, 1.2))
-        # The basal vein runs against the wall of the posterior cerebral artery.
+        # The basal vein follows the posterior and the middle cerebral artery, often wall to wall.
+        gaps = rng.uniform(0.6, 2.6, 2)
         p2 = named(arteries, f"{side}PCA")
         beside = np.vstack([p2[0].waypoints[0], *(part.waypoints[1:] for part in p2)])[::-1]
-        beside = beside[beside[:, 1] > straight.end[1] - 5] + (sign, 0, 2)
+        beside = beside[beside[:, 1] > straight.end[1] - 5] + gaps[0] * np.array([sign, 0, 2])
         m1 = named(arteries, f"{side}MCA")
-        along_m1 = np.array([m1[0].waypoints[0], m1[-1].end]) + np.array([2 * sign, -3, 1])
+        along_m1 = np.array([m1[0].waypoints[0], m1[-1].end]) + gaps[1] * np.array([sign, -2.5, 1])
         straight.branch(np.vstack([beside, along_m1]), rng.uniform(0.9, 1.3))
     return roots
 
