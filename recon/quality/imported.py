@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from recon.geometry import Shape
 from recon.plumbing.errors import InputError
 from recon.quality.figures import flow_quality
 from recon.result import Result
@@ -25,6 +26,7 @@ class Review:
     """What is to be done to each frame of a stored velocity field. It takes little memory.
 
     Attributes:
+        shape: the result's.
         venc_cm_s: the result's.
         background: its phases 1 to 3 are the offsets, with π for venc.
         wraps: None if they are to be left.
@@ -32,26 +34,30 @@ class Review:
         attributes: the settings, what was found, and the quality figures of the time average.
     """
 
+    shape: Shape
     venc_cm_s: float
     background: Background
     wraps: Wraps | None
     axes: np.ndarray
     attributes: dict[str, Any]
 
-    def velocity(self, stored: np.ndarray, frame: int) -> np.ndarray:
-        """Return one frame's (3, z, y, x) float32 velocities in cm/s, corrected."""
-        change = None if self.wraps is None else self.wraps.change[..., frame]
-        return _turned(self._mended(stored, change), self.axes)
+    def velocity(self, stored: np.ndarray, frame: int, planes: slice = slice(None)) -> np.ndarray:
+        """Correct (3, z, y, x) velocities in cm/s: those of some z planes in a row, in a frame."""
+        return _turned(self._mended(stored, slice(frame, frame + 1), planes), self.axes)
 
-    def _mended(self, stored: np.ndarray, change: np.ndarray | None) -> np.ndarray:
+    def _mended(self, stored: np.ndarray, frames: slice, planes: slice) -> np.ndarray:
+        """Take the offset off, and add the mean of some frames' wraps."""
         velocity = np.array(stored, np.float32, order="C")
         if self.background.is_fitted:
-            offsets = self.background.phases(velocity.shape[1:])[1:]
+            offsets = self.background.phases(self.shape, planes)[1:]
             # Software that masks its images leaves exact zeros, which have no offset.
             offsets *= velocity.any(axis=0) * np.float32(self.venc_cm_s / np.pi)
             velocity -= offsets
-        if self.wraps is not None and change is not None:
-            velocity.reshape(3, -1)[:, self.wraps.graph.voxels] += change
+        if self.wraps is not None:
+            flat, voxels = velocity.reshape(3, -1), self.wraps.graph.voxels
+            first = planes.indices(self.shape[0])[0] * self.shape[1] * self.shape[2]
+            here = slice(*np.searchsorted(voxels, [first, first + flat.shape[1]]))
+            flat[:, voxels[here] - first] += self.wraps.change[:, here, frames].mean(axis=-1)
         return velocity
 
 
@@ -82,8 +88,8 @@ def review(
     parameters = ScanParameters(geometry, moments, venc)
     wraps = Wraps.find(result.velocity, magnitude, vessels, parameters)
     fitted = fit_offset(stored, magnitude, venc, background)
-    found = Review(venc, fitted, wraps, np.eye(3), {})
-    velocity = found._mended(stored, wraps.change.mean(axis=-1))
+    found = Review(geometry.shape, venc, fitted, wraps, np.eye(3), {})
+    velocity = found._mended(stored, slice(None), slice(None))
     made: dict[str, Any] = {"check_encoding": check_encoding, "unwrap": unwrap}
     made |= {"background": background, **fitted.attributes}
     if check_encoding:

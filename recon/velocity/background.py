@@ -11,12 +11,12 @@ from recon.plumbing.arrays import Array, namespace
 from recon.scan import ScanParameters
 from recon.settings import BackgroundFit
 from recon.velocity import cubic
-from recon.velocity.body import is_body
+from recon.velocity.body import static_weight
 from recon.velocity.maxwell import maxwell_quadric
 from recon.velocity.phase_fit import fit_phase, without
 from recon.velocity.slabs import for_each_slab
 from recon.velocity.static_tissue import Thinned, find_tissue, smooth
-from recon.velocity.third_order import fit_third_order
+from recon.velocity.refinement import refine
 
 NOISE_FLOOR = 0.4
 """Of the median voxel's distance from its local average: what noise leaves in that average."""
@@ -31,7 +31,7 @@ class Background:
         tissue_level: the typical magnitude of tissue.
         tissue: mask of the body of tissue, on the `Thinned` grid. None if there is none.
         order: of the fit; 0 if only the known Maxwell terms are included.
-        cubics: (encode, 4, 4, 4), what a third-order fit adds to `quadrics`.
+        cubics: (encode, 4, 4, 4), what the last pass of the fit adds to `quadrics`.
     """
 
     quadrics: np.ndarray
@@ -79,12 +79,12 @@ def fit_background(
         differences = parameters.maxwell_rad_m2 - parameters.maxwell_rad_m2[0]
         known = np.stack([maxwell_quadric(row, parameters.geometry) for row in differences])
     phases = without(np.angle(thinned[1:]) - np.angle(thinned[0]), grid.from_full(known[1:]))
-    _, level = find_tissue(np.abs(thinned).mean(axis=0))
+    magnitude = np.abs(thinned).mean(axis=0)
     # Streaks in air can be as bright as tissue, but they cancel in a complex average.
     averaged = smooth(thinned)
     floor = NOISE_FLOOR * float(np.median(np.abs(thinned[-1] - averaged[-1])))
-    weight = _tissue_weight(np.abs(averaged).mean(axis=0), phases, floor)
-    return _fit(phases, weight, grid, fit, known, level)
+    weight = static_weight(np.abs(averaged).mean(axis=0), magnitude, phases, floor)
+    return _fit(phases, weight, grid, fit, known, find_tissue(magnitude)[1])
 
 
 def fit_offset(
@@ -102,7 +102,7 @@ def fit_offset(
     phases = grid.take(velocity).reshape(-1, 3, *grid.shape).mean(axis=0)
     phases *= np.float32(np.pi / venc_cm_s)
     brightness = grid.take(magnitude).reshape(-1, *grid.shape).mean(axis=0)
-    weight, level = _tissue_weight(brightness, phases), find_tissue(brightness)[1]
+    weight, level = static_weight(brightness, brightness, phases), find_tissue(brightness)[1]
     return _fit(phases, weight, grid, fit, np.zeros((4, 4, 4)), level)
 
 
@@ -135,23 +135,9 @@ def _fit(
         return Background(known, level, None if weight is None else weight > 0)
     fitted = fit_phase(phases, weight)
     quadrics = known + _with_first(grid.to_full(fitted))
-    if fit != "second-order":
-        cubics = fit_third_order(without(phases, fitted), weight, grid.step, fit == "third-order")
-        if cubics is not None:
-            return Background(quadrics, level, weight > 0, 3, _with_first(cubics))
-    return Background(quadrics, level, weight > 0, 2)
+    order, cubics = refine(without(phases, fitted), weight, grid.step, fit)
+    return Background(quadrics, level, weight > 0, order, _with_first(cubics))
 
 
 def _with_first(differences: np.ndarray) -> np.ndarray:
     return np.insert(differences, 0, 0, axis=0)
-
-
-def _tissue_weight(
-    magnitude: np.ndarray, phases: np.ndarray, floor: float = 0
-) -> np.ndarray | None:
-    """Return each voxel's weight in the fit, or None if there is no body of tissue."""
-    tissue, level = find_tissue(magnitude, floor)
-    if level == 0 or not is_body(tissue, phases):
-        return None
-    # Phase variance falls with magnitude squared; the cap keeps bright vessels from ruling.
-    return (np.minimum(magnitude / level, 1) ** 2 * tissue).astype(np.float32)

@@ -1,66 +1,138 @@
-"""Tells a body of static tissue from bare tubing, whose flow a background fit would take away."""
+"""Finds the static tissue that a background may be fitted to, and keeps flow out of it.
+
+Laminar flow is itself a second-order polynomial, so no robust fit can reject it where it is the
+larger part of the signal. Shape tells them apart: flow lies in tubes, and stops at their walls.
+"""
 
 import numpy as np
 from scipy import ndimage
 
 from recon.plumbing.arrays import phasor
-from recon.velocity.static_tissue import smooth
+from recon.velocity.phase_fit import biweight, wrap
+from recon.velocity.shapes import disc_fill
+from recon.velocity.static_tissue import find_tissue, smooth
 
 DISC_WIDTH, DISC_FILL = 0.3, 0.85
-"""Tissue must fill this much of some flat disc with this share of the FOV. A slab does, however
-thin or oblique, and a tube of up to 0.22 FOV does not."""
+"""A body fills this much of some flat disc with this share of the FOV. A slab does, however thin
+or oblique, and a tube of up to 0.22 FOV does not."""
 
 BULK = 0.2
 """Of the grid. So much tissue is a body even if lungs or bone leave no room for the disc."""
 
-WIDEST_TUBE = 0.5
-"""Of the FOV. Up to here an object is a tube if its phase is that of flow along its wall."""
+WIDEST_TUBE = 0.55
+"""Of the FOV."""
 
-LEAST_FLOW_RAD = 0.1
+LEAST_FLOW_RAD = 0.12
+
+DIMMEST, LEAST_COHERENCE = 0.05, 0.6
+"""Tissue round brighter tubes has this much of their magnitude, and keeps this much of its own in
+a local complex average, which their streaks do not."""
+
+AIR = 0.4
+"""Of the local mean magnitude."""
+
+LARGE_SHARE = 0.1
+"""Of the tissue. A smaller share of flow is left to the robust fit."""
 
 
-def is_body(tissue: np.ndarray, phases: np.ndarray) -> bool:
-    """Judge a (z, y, x) mask, given the (map, z, y, x) phase differences in it."""
+def static_weight(
+    coherent: np.ndarray, magnitude: np.ndarray, phases: np.ndarray, floor: float = 0
+) -> np.ndarray | None:
+    """Return each voxel's (z, y, x) float32 weight in the fit, or None if there is no body.
+
+    Args:
+        coherent: (z, y, x), the magnitude of a local complex average.
+        magnitude: (z, y, x), the plain one.
+        phases: (map, z, y, x), the wrapped phase differences.
+        floor: the level of noise in `coherent`.
+    """
+    tissue, level = find_tissue(coherent, floor)
+    if not tissue.any():
+        return None
+    signal, blurred = phasor(phases), smooth(magnitude)
+    depth = _body_depth(tissue, blurred, signal)
+    if depth is None:
+        elsewhere = ~ndimage.maximum_filter(tissue, 3)
+        tissue, dimmer = find_tissue(coherent * elsewhere, floor)
+        tissue &= elsewhere
+        if dimmer < DIMMEST * level or not tissue.any():
+            return None
+        if np.median(coherent[tissue] / blurred[tissue]) < LEAST_COHERENCE:
+            return None
+        level, depth = dimmer, _body_depth(tissue, blurred, signal)
+        if depth is None:
+            return None
+    # The local average reaches a voxel into the air, where the phase is noise.
+    tissue &= magnitude > AIR * blurred
+    flow = tissue & _unlike_the_surface(signal * tissue, depth)
+    if flow.sum() > LARGE_SHARE * tissue.sum():
+        tissue &= ~ndimage.binary_dilation(flow) | (depth == 1) & ~flow
+    # Phase variance falls with magnitude squared; the cap keeps bright vessels from ruling.
+    return (np.minimum(coherent / level, 1) ** 2 * tissue).astype(np.float32)
+
+
+def _body_depth(tissue: np.ndarray, blurred: np.ndarray, signal: np.ndarray) -> np.ndarray | None:
+    """Return each voxel's distance from the air, or None if the tissue is only tubing."""
+    # The edge at half height is the true one, whatever the blur.
+    air, inside = np.quantile(blurred[::2, ::2, ::2], 0.1), np.median(blurred[tissue])
     solid = smooth(tissue.astype(np.float32)) > 0.5
+    solid &= blurred > min((air + inside) / 2, 0.7 * inside)
     if solid.all() or not solid.any():
-        return bool(solid.any())
-    side = sorted(solid.shape)[1]
-    depth = ndimage.distance_transform_edt(solid)
-    if 2 * depth.max() > WIDEST_TUBE * side + 2:
-        return True
-    is_wide = solid.mean() > BULK or _best_fill(solid, depth, DISC_WIDTH * side) >= DISC_FILL
-    return bool(is_wide) and not _is_still_at_the_wall(phases, depth)
+        return np.full(solid.shape, np.inf) if solid.any() else None
+    side, depth = sorted(solid.shape)[1], ndimage.distance_transform_edt(solid)
+    if 2 * depth.max() > WIDEST_TUBE * side:
+        return depth
+    depth *= ~_bare_tubes(depth, signal)
+    is_body = np.mean(depth > 0) > BULK or disc_fill(depth, DISC_WIDTH * side) >= DISC_FILL
+    return depth if is_body else None
 
 
-def _best_fill(solid: np.ndarray, depth: np.ndarray, width: float) -> float:
-    """Return the largest share of a disc, in any place and orientation, that the mask fills."""
-    deep = np.argwhere(depth >= np.median(depth[solid]))
-    centres = deep[np.random.default_rng(0).permutation(len(deep))[:200]]
-    height, turn = _sunflower(60)
-    normals = np.stack([height, *(np.sqrt(1 - height**2) * [turn.real, turn.imag])], axis=-1)
-    in_plane = np.linalg.svd(np.vstack([np.eye(3), normals])[:, None])[2][:, 1:]
-    area, turn = _sunflower(60)
-    discs = (width / 2 * np.sqrt(area) * [turn.real, turn.imag]).T @ in_plane
-    points = np.moveaxis(centres[:, None, None] + np.rint(discs).astype(int), -1, 0)
-    padded = np.pad(solid, 1)
-    filled = padded.ravel()[np.ravel_multi_index(tuple(points + 1), padded.shape, mode="clip")]
-    return float(filled.mean(axis=-1).max())
+def _bare_tubes(depth: np.ndarray, signal: np.ndarray) -> np.ndarray:
+    """Mark the narrow objects whose phase rises from all round their surface, as flow does.
+
+    The mean inward gradient over a surface is nil for eddy-current fields, which have no Laplacian.
+    """
+    labels, count = ndimage.label(depth > 0)
+    near = (depth > 0) & (depth <= 3)
+    owners, inward, turns = [], [], []
+    for axis in range(3):
+        behind, ahead = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
+        pairs = near[behind] & near[ahead]
+        owners.append(labels[behind][pairs])
+        inward.append(np.diff(depth, axis=axis)[pairs])
+        turns.append(np.angle(signal[:, *ahead][:, pairs] * signal[:, *behind][:, pairs].conj()))
+    owner, step, turn = (np.concatenate(part, axis=-1) for part in (owners, inward, turns))
+    tubes = np.zeros(depth.shape, bool)
+    for label in np.argsort(np.bincount(owner, minlength=count + 1))[::-1][:8]:
+        own, size = owner == label, np.sum(step[owner == label] ** 2)
+        if size == 0:
+            continue
+        gradient = np.linalg.norm(turn[:, own] @ step[own]) / size
+        error = turn[:, own].std() / np.sqrt(size)
+        part = depth * (labels == label)
+        radius = part.max()
+        is_flow = gradient > 4 * error and gradient * radius / 2 > LEAST_FLOW_RAD
+        if is_flow and disc_fill(part, 4 * radius) < DISC_FILL:
+            tubes |= part > 0
+    return tubes
 
 
-def _sunflower(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return even steps from 0 to 1, and unit phasors a golden angle apart."""
-    steps = np.arange(count)
-    return (steps + 0.5) / count, np.exp(1j * np.pi * (3 - np.sqrt(5)) * steps)
-
-
-def _is_still_at_the_wall(phases: np.ndarray, depth: np.ndarray) -> bool:
-    """Tell whether the phase is alike all over the surface and different inside, as flow's is."""
-    wall = (depth > 0) & (depth <= 1)
-    inside = (depth > 1) & (depth <= max(3, depth.max() / 2))
-    if not inside.any():
-        return False
-    signal = phasor(phases) * (depth > 0)
-    at_wall = signal[:, wall].mean(axis=1, keepdims=True)
-    step = np.linalg.norm(np.angle(signal[:, inside].mean(axis=1, keepdims=True) * at_wall.conj()))
-    spread = np.angle(smooth(signal * wall)[:, wall] * at_wall.conj()).std(axis=1)
-    return bool(step > max(LEAST_FLOW_RAD, float(np.linalg.norm(spread))))
+def _unlike_the_surface(signal: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """Mark the voxels whose phase is far from the linear one that fits the body's outer layer."""
+    shell = (depth > 0) & (depth <= 2)
+    if shell.sum() < 100:
+        return np.zeros_like(shell)
+    points = np.argwhere(shell)
+    points = points[:: 1 + len(points) // 4000].T
+    outer = smooth(signal * shell)[:, *points]
+    mean = outer.sum(axis=1, keepdims=True)
+    design = np.vstack([points, np.ones(points.shape[1])]).T
+    phases, terms = np.angle(outer * mean.conj()).T, np.zeros((4, len(signal)))
+    for _ in range(2):
+        terms = biweight(design, phases, np.ones(len(design)), terms)
+    usual = np.median(np.linalg.norm(wrap(phases - design @ terms), axis=1))
+    terms[3] += np.angle(mean[:, 0])
+    z, y, x = (axis.astype(np.float32) for axis in np.ogrid[*map(slice, depth.shape)])
+    linear = np.stack([a * z + b * y + c * x + d for a, b, c, d in terms.T.tolist()])
+    left = np.linalg.norm(wrap(np.angle(smooth(signal)) - linear), axis=0)
+    return left > max(4 * usual, LEAST_FLOW_RAD)

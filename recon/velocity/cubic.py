@@ -29,7 +29,7 @@ def of_quadrics(quadrics: np.ndarray) -> np.ndarray:
 def of_terms(terms: np.ndarray, origin: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """Return (map, 4, 4, 4) cubics, given (term, map) coefficients of (index − origin) / unit."""
     cubics = np.zeros((terms.shape[1], 4, 4, 4))
-    cubics[:, *POWERS.T] = terms.T
+    cubics[:, *POWERS[: len(terms)].T] = terms.T
     for start, length in zip(origin, unit, strict=True):
         binomials = [
             [math.comb(n, k) * (-start) ** max(n - k, 0) / length**n for k in range(4)]
