@@ -14,9 +14,9 @@ from recon.velocity import cubic
 from recon.velocity.body import static_weight
 from recon.velocity.maxwell import maxwell_quadric
 from recon.velocity.phase_fit import fit_phase, without
+from recon.velocity.refinement import refine
 from recon.velocity.slabs import for_each_slab
 from recon.velocity.static_tissue import Thinned, find_tissue, smooth
-from recon.velocity.refinement import refine
 
 NOISE_FLOOR = 0.4
 """Of the median voxel's distance from its local average: what noise leaves in that average."""

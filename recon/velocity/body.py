@@ -32,7 +32,7 @@ AIR = 0.4
 """Of the local mean magnitude."""
 
 LARGE_SHARE = 0.1
-"""Of the tissue. A smaller share of flow is left to the robust fit."""
+"""Of the tissue. A smaller share of flow or air is left to the robust fit."""
 
 
 def static_weight(
@@ -62,8 +62,9 @@ def static_weight(
         level, depth = dimmer, _body_depth(tissue, blurred, signal)
         if depth is None:
             return None
-    # The local average reaches a voxel into the air, where the phase is noise.
-    tissue &= magnitude > AIR * blurred
+    # The local average reaches a voxel into the air, which matters round a thin slab.
+    if np.mean((is_air := magnitude < AIR * blurred)[tissue]) > LARGE_SHARE:
+        tissue &= ~is_air
     flow = tissue & _unlike_the_surface(signal * tissue, depth)
     if flow.sum() > LARGE_SHARE * tissue.sum():
         tissue &= ~ndimage.binary_dilation(flow) | (depth == 1) & ~flow
