@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from accel_study.commands.export import export
 from accel_study.commands.flow import flow
 from accel_study.commands.infer import infer
 from accel_study.commands.make_dataset import make_dataset
@@ -21,7 +22,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (simulate, make_dataset, train, infer, sweep, segment, flow, report):
+for command in (simulate, make_dataset, train, infer, sweep, segment, flow, report, export):
     app.command()(command)
 
 

@@ -47,6 +47,12 @@ class Geometry:
         return cls(shape, affine)
 
     @property
+    def is_sound(self) -> bool:
+        """False for an affine that is not finite, or that gives the voxels no volume."""
+        is_finite = np.isfinite(self.affine).all()
+        return bool(is_finite and np.linalg.matrix_rank(self.affine[:3, :3]) == 3)
+
+    @property
     def voxel_size_mm(self) -> np.ndarray:
         """(3,) along (z, y, x)."""
         return np.linalg.norm(self.affine[:3, :3], axis=0)[::-1]

@@ -1,8 +1,8 @@
 """The manifest: a YAML file that lists a cohort."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import fields
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, replace
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
@@ -22,6 +22,7 @@ from pydantic import (
 from accel_study.cohort.cohort import MAX_SUBJECTS, Cohort
 from accel_study.cohort.subject import Place, Split, Subject, seed_name
 from accel_study.shipped import shipped_path
+from recon.formats.images.parameters import IMAGE_KEYS, ImageOverrides, image_overrides
 from recon.formats.parameters.overrides import ScanOverrides, Vector
 from recon.plumbing.console import say
 from recon.plumbing.errors import InputError
@@ -84,7 +85,7 @@ _PROTOCOL_KEYS: dict[str, Any] = {key.name: (key.type, key.default) for key in f
 _Simulation = create_model("_Simulation", __config__=ConfigDict(extra="forbid"), **_PROTOCOL_KEYS)
 
 
-class _Entry(ScanOverrides):
+class _Entry(ImageOverrides):
     """An item of `subjects`: these keys, and those of a sidecar."""
 
     split: Annotated[Split, BeforeValidator(_split_name)]
@@ -106,7 +107,7 @@ class _Entry(ScanOverrides):
             raise ValueError("a file needs a name, which labels its results in place of its path")
         if self.file and self.simulation:
             raise ValueError("simulation goes with a seed, not with a file")
-        if self.seed and (keys := [*_given(self), *(["truth"] if self.truth else [])]):
+        if self.seed and (keys := [*_given(self), *_given(self, {"truth", *IMAGE_KEYS})]):
             raise ValueError(f"{keys[0]} goes with a file; a seed's settings go under simulation")
         return self
 
@@ -116,6 +117,7 @@ class _Manifest(BaseModel):
 
     version: Annotated[int, AfterValidator(_known_version)]
     scan: _Section = {}
+    images: _Section = {}
     simulation: _Section = {}
     subjects: list[Any]
 
@@ -138,11 +140,18 @@ def as_cohort(manifest: Cohort | str | Path | None) -> Cohort:
 
 def _subjects(manifest: _Manifest, path: Path) -> Iterator[Subject]:
     shared = _given(validated(ScanOverrides, manifest.scan, f"{path}: scan"))
-    if manifest.simulation:
-        _protocol(manifest.simulation, f"{path}: simulation")
+    images = image_overrides(manifest.images, f"{path}: images")
 
     def locate(name: str | None) -> Any:
         return name and path.parent / (Path.home() / name[2:] if name[:2] == "~/" else name)
+
+    def protocol(settings: dict[str, Any], where: str) -> Protocol:
+        if isinstance(graphs := settings.get("artery_graphs"), str):
+            settings = settings | {"artery_graphs": str(locate(graphs).absolute())}
+        return _protocol(settings, f"{where}: simulation")
+
+    if manifest.simulation:
+        protocol(manifest.simulation, str(path))
 
     for number, item in enumerate(manifest.subjects, 1):
         where = f"{path}: subject {number}"
@@ -156,13 +165,23 @@ def _subjects(manifest: _Manifest, path: Path) -> Iterator[Subject]:
             details["truth"] = locate(entry.truth)
             sources = {str(entry.name): locate(entry.file)}
         else:
-            settings = manifest.simulation | entry.simulation
-            details["protocol"] = _protocol(settings, f"{where}: simulation")
+            details["protocol"] = protocol(manifest.simulation | entry.simulation, where)
             sources = {_simulated_name(entry, seed): seed for seed in entry.seed}
         try:
-            yield from [Subject(name, source, **details) for name, source in sources.items()]
+            subjects = [Subject(name, source, **details) for name, source in sources.items()]
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
+        yield from (_with_image_keys(subject, images, entry) for subject in subjects)
+
+
+def _with_image_keys(subject: Subject, shared: ImageOverrides, entry: _Entry) -> Subject:
+    """Put `images` between `scan` and the entry. `Subject.load` refuses such keys for k-space."""
+    if not _given(entry, IMAGE_KEYS) and (not shared.model_fields_set or subject.has_kspace):
+        return subject
+    keys = ImageOverrides.model_fields
+    layers = (subject.overrides, shared, entry)
+    values = {k: v for layer in layers for k, v in layer if v is not None and k in keys}
+    return replace(subject, overrides=ImageOverrides().model_copy(update=values))
 
 
 def _simulated_name(entry: _Entry, seed: int) -> str:
@@ -171,8 +190,8 @@ def _simulated_name(entry: _Entry, seed: int) -> str:
     return entry.name if len(entry.seed) == 1 else f"{entry.name}-{seed}"
 
 
-def _given(overrides: ScanOverrides) -> dict[str, Any]:
-    return overrides.model_dump(include=set(ScanOverrides.model_fields), exclude_none=True)
+def _given(overrides: ScanOverrides, keys: Iterable[str] = ScanOverrides.model_fields) -> dict:
+    return overrides.model_dump(include=set(keys), exclude_none=True)
 
 
 def _merged(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
@@ -12,6 +12,8 @@ import numpy as np
 
 from accel_study.masks import read_mask
 from recon.formats import is_result, open_result, read_scan, result_files, scan_files
+from recon.formats.images.nifti_file import is_nifti
+from recon.formats.images.parameters import IMAGE_KEYS
 from recon.formats.parameters.overrides import ScanOverrides
 from recon.geometry import Geometry
 from recon.plumbing.errors import InputError
@@ -26,6 +28,8 @@ Place: TypeAlias = int | tuple[float, float, float]
 """A branch number, or a world point (x, y, z) in mm."""
 
 SPLITS: tuple[Split, ...] = get_args(Split)
+COMPARED_FILES = 8
+"""Enough to know a copy of a scan, where a cine of images has a hundred."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,9 @@ class Subject:
     @property
     def has_kspace(self) -> bool:
         """True if `load` gives its data, and False if `open_result` does."""
-        return not (isinstance(self.source, Path) and is_result(self.source))
+        if not isinstance(self.source, Path):
+            return True
+        return not (is_nifti(self.source) or is_result(self.source, self.overrides))
 
     @property
     def files(self) -> list[Path]:
@@ -94,7 +100,7 @@ class Subject:
     def identity(self) -> str:
         """Return a digest that changes with anything that `load` or `open_result` gives."""
         if not isinstance(self.source, Path):
-            return digest(self.source, asdict(self.protocol))
+            return digest(self.source, self.protocol.identity())
         truth = self.truth and file_identity(self.truth)
         data = file_identity(*self._source_files(self.source))
         return digest(data, self.overrides.model_dump(mode="json"), truth)
@@ -103,6 +109,8 @@ class Subject:
         """Open or simulate the scan."""
         if not self.has_kspace:
             raise InputError(f"{self.source}: holds images, and this needs raw k-space")
+        if keys := IMAGE_KEYS & self.overrides.model_dump(exclude_none=True).keys():
+            raise InputError(f"{self.name}: {min(keys)} goes with images, not with raw k-space")
         if isinstance(self.source, Path):
             scan = read_scan(self.source, self.overrides)
             truth = read_truth(self.truth) if self.truth else None
@@ -137,12 +145,12 @@ class Subject:
         marks: list[tuple[str, object]] = [("person", person) for person in people]
         try:
             data = [path for path in self._source_files(self.source) if not path.match("*.y*ml")]
-            return [*marks, ("scan", frozenset(map(file_fingerprint, data)))]
+            return [*marks, ("scan", frozenset(map(file_fingerprint, data[:COMPARED_FILES])))]
         except InputError:  # reported when its turn comes, so that the others still run
             return [*marks, ("scan", self.source)]
 
     def _source_files(self, path: Path) -> list[Path]:
-        return scan_files(path, self.overrides) if self.has_kspace else result_files(path)
+        return (scan_files if self.has_kspace else result_files)(path, self.overrides)
 
 
 def seed_name(seed: int) -> str:

@@ -78,7 +78,8 @@ def _header(
     header["pixdim"][4] = frame_s or 1
     header["descrip"] = text.encode()[:79]
     if len(counts) == 2:
-        header.set_intent("vector")
+        # ITK turns the grid to LPS, but the components with it only under this intent.
+        header.set_intent("displacement vector")
     return header
 
 
@@ -98,31 +99,36 @@ def read_nifti(path: str | Path) -> tuple[np.ndarray, Geometry]:
 def read_nifti_frames(path: str | Path) -> tuple[Iterator[np.ndarray], Geometry]:
     """Return a file's (z, y, x) frames, each read when it is asked for, and where they lie."""
     with reading_file(path):
-        if not Path(path).is_file():
-            raise InputError("no such file")
-        try:
-            image = nibabel.load(path, keep_file_open=True)
-        except (nibabel.filebasedimages.ImageFileError, nibabel.spatialimages.HeaderDataError):
-            image = None
-        if not isinstance(image, nibabel.Nifti1Pair):
-            raise InputError("is not a NIfTI file")
-        geometry = _geometry(image)
-        if image.get_data_dtype().kind not in "fiuc":
-            raise InputError(f"must hold numbers, not {image.get_data_dtype()}")
+        image, geometry = open_nifti(Path(path))
+        if math.prod(image.shape[4:]) > 1:
+            needed = "one 3D volume or a time series of them is needed"
+            raise InputError(f"has shape {image.shape}; {needed}")
         frames = (*image.shape, 1)[3]
         proxy = nibabel.arrayproxy.reshape_dataobj(image.dataobj, (*image.shape[:3], frames))
         volumes = (np.asarray(proxy[..., frame]).T for frame in range(frames))
         return (np.array(one, one.dtype.newbyteorder("="), order="C") for one in volumes), geometry
 
 
-def _geometry(image: nibabel.Nifti1Pair) -> Geometry:
-    shape = image.shape
-    if len(shape) < 3 or math.prod(shape[4:]) > 1 or min(shape) < 1:
+def open_nifti(path: Path) -> tuple[nibabel.Nifti1Pair, Geometry]:
+    """Read and check a file's header. Call it under `reading_file`."""
+    if not path.is_file():
+        raise InputError("no such file")
+    try:
+        with nibabel.imageglobals.LoggingOutputSuppressor():
+            image = nibabel.load(path, keep_file_open=True)
+    except (nibabel.filebasedimages.ImageFileError, nibabel.spatialimages.HeaderDataError):
+        image = None
+    if not isinstance(image, nibabel.Nifti1Pair):
+        raise InputError("is not a NIfTI file")
+    if image.get_data_dtype().kind not in "fiuc":
+        raise InputError(f"must hold numbers, not {image.get_data_dtype()}")
+    if len(shape := image.shape) < 3 or min(shape) < 1:
         raise InputError(f"has shape {shape}; one 3D volume or a time series of them is needed")
     if math.prod(shape[:3]) > MAX_MATRIX**3:
         raise InputError(f"has shape {shape}; at most {MAX_MATRIX}³ voxels are supported")
     affine = np.array(image.affine)
     affine[:3] *= _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1)
-    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+    geometry = Geometry((int(shape[2]), int(shape[1]), int(shape[0])), affine)
+    if not geometry.is_sound:
         raise InputError("has an affine that gives its voxels no volume")
-    return Geometry((int(shape[2]), int(shape[1]), int(shape[0])), affine)
+    return image, geometry

@@ -59,7 +59,8 @@ def reading_file(name: object) -> Iterator[None]:
         except InputError:
             raise
         except _DAMAGE + _DAMAGE_OR_BUG as error:
-            if is_out_of_memory(error) or not (isinstance(error, _DAMAGE) or _is_library_s(error)):
+            is_damage = isinstance(error, _DAMAGE) or _is_library_s(error)
+            if not is_damage or is_out_of_memory(error) or is_out_of_room(error):
                 raise
             cause = " ".join(str(error).split())[:200]
             raise InputError(f"is damaged or cannot be read: {cause}") from error

@@ -6,19 +6,22 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from recon.formats.exports import vtk
-from recon.formats.exports.qvt import dump_qvt
+from recon.formats.exports import qvt, vtk
 from recon.formats.nifti import dump_nifti, packed
 from recon.plumbing.errors import InputError
+from recon.plumbing.locks import reserved_file
 from recon.plumbing.outputs import atomic, claim_file
 from recon.result import Result
 from recon.scan import ASSUMED
 
-_Writers: TypeAlias = dict[Path, Callable[[IO[bytes]], None]]
+VELOCITY_TEXT, UNKNOWN_SIZE = "velocity in cm/s along R, A, S", "; voxel size unknown"
+"""In a NIfTI header's description, by which the export is known when it is read back."""
+
+_Writers: TypeAlias = dict[Path, Callable[[Path], None]]
 
 
 def parse_kinds(kinds: str | Iterable[str]) -> list[str]:
@@ -53,13 +56,16 @@ def export(
         inputs: files that must never be replaced.
     """
     writers, inputs = _writers(result, kinds, Path(stem)), list(inputs)
+    for path in writers:
+        claim_file(path, overwrite=True, inputs=inputs)
     with ExitStack() as unfinished:
+        for path in writers:
+            unfinished.enter_context(reserved_file(path))
         for path, write in reversed(writers.items()):  # so that they are finished in order
             partial_path = unfinished.enter_context(atomic(path))
-            with partial_path.open("w+b") as stream:
-                write(stream)
+            write(partial_path)
             is_same = partial(filecmp.cmp, partial_path, shallow=False)
-            claim_file(path, overwrite=overwrite, inputs=inputs, is_same=is_same)
+            claim_file(path, overwrite=overwrite, is_same=is_same)
     # ParaView would show the surplus frames of a longer, earlier series as part of this one.
     for folder in {path.parent for path in writers if path.suffix == ".vti" and overwrite}:
         for surplus in {*folder.glob("frame_[0-9][0-9][0-9].vti")} - writers.keys():
@@ -97,10 +103,10 @@ def _frame_s(result: Result) -> float | None:
 
 def _nifti(result: Result, stem: Path) -> _Writers:
     frames = range(result.frame_count)
-    note = "; voxel size unknown" if result.attributes.get("fov_origin") == ASSUMED else ""
+    note = UNKNOWN_SIZE if result.attributes.get("fov_origin") == ASSUMED else ""
 
-    def write(volumes: Iterable, counts: tuple[int, ...], text: str, stream: IO[bytes]) -> None:
-        with packed(stream, np.float32) as file:
+    def write(volumes: Iterable, counts: tuple[int, ...], text: str, path: Path) -> None:
+        with path.open("wb") as stream, packed(stream, np.float32) as file:
             dump_nifti(file, volumes, counts, result.geometry, _frame_s(result), text + note)
 
     counts = (len(frames),) if len(frames) > 1 else ()
@@ -110,28 +116,34 @@ def _nifti(result: Result, stem: Path) -> _Writers:
     }
     if result.velocity is not None:
         components = (_world_velocity(result, frame, axis) for axis in range(3) for frame in frames)
-        text = "velocity in cm/s along R, A, S"
+        text = VELOCITY_TEXT + (f"; venc {result.venc_cm_s:g}" if result.venc_cm_s else "")
         writers["velocity"] = partial(write, components, (len(frames), 3), text)
     return {Path(f"{stem}_{name}.nii.gz"): writer for name, writer in writers.items()}
 
 
 def _vtk(result: Result, stem: Path) -> _Writers:
-    def write(frame: int, stream: IO[bytes]) -> None:
+    def write(frame: int, path: Path) -> None:
         volumes = {name: volume(frame) for name, volume in _scalars(result).items()}
         if result.velocity is not None:
             volumes["velocity"] = np.stack([_world_velocity(result, frame, i) for i in range(3)])
-        vtk.dump_image(stream, volumes, result.geometry)
+        with path.open("wb") as stream:
+            vtk.dump_image(stream, volumes, result.geometry)
+
+    def write_series(path: Path) -> None:
+        with path.open("wb") as stream:
+            vtk.dump_series(stream, by_time)
 
     names = [f"{stem.name}_vtk/frame_{frame:03}.vti" for frame in range(result.frame_count)]
     writers: _Writers = {stem.parent / name: partial(write, i) for i, name in enumerate(names)}
     by_time = {frame * (_frame_s(result) or 1): name for frame, name in enumerate(names)}
-    return writers | {Path(f"{stem}.pvd"): partial(vtk.dump_series, files=by_time)}
+    return writers | {Path(f"{stem}.pvd"): write_series}
 
 
 def _qvt(result: Result, stem: Path) -> _Writers:
     if result.velocity is None:
         raise InputError("export: qvt needs velocities, and this scan's encodes give none")
-    return {Path(f"{stem}_qvt", "Flow.h5"): partial(dump_qvt, result=result)}
+    writers = {"Flow.h5": qvt.write_flow, "pcvipr_header.txt": qvt.write_header}
+    return {Path(f"{stem}_qvt", name): partial(write, result) for name, write in writers.items()}
 
 
 _KINDS = {"nifti": _nifti, "vtk": _vtk, "qvt": _qvt}

@@ -47,3 +47,7 @@ def test_a_kill_leaves_the_earlier_files_and_nothing_that_looks_finished(writer,
     assert int((folder / "kill.status").read_text()) == -signal.SIGXFSZ
     assert files(folder / "kill", "[!.]*") == files(folder / "kill.before")
     assert all(path.suffix in (".partial", ".lock") for path in files(folder / "kill", ".*"))
+
+
+def test_damaged_images_are_refused_in_one_line_or_read_rightly():
+    run("images.fuzz", 30)

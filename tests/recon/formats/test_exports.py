@@ -5,6 +5,7 @@ import h5py
 import nibabel
 import numpy as np
 import pytest
+import SimpleITK
 from scipy.spatial.transform import Rotation
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkFiltersFlowPaths import vtkStreamTracer
@@ -49,7 +50,7 @@ def test_nifti_vectors_follow_the_tube(axes, tmp_path):
     result = tube(axes=axes)
     export(result, "nifti", tmp_path / "r")
     image = nibabel.load(tmp_path / "r_velocity.nii.gz")
-    assert image.shape == (16, 15, 14, 3, 3) and image.header.get_intent()[0] == "vector"
+    assert image.shape == (16, 15, 14, 3, 3)
     assert image.header.get_zooms()[3] == pytest.approx(0.3)
     np.testing.assert_allclose(image.get_qform(), image.get_sform(), atol=1e-4)
     velocity = image.get_fdata()[..., 1, :]
@@ -82,13 +83,48 @@ def test_a_vtk_streamline_runs_down_the_tube(axes, tmp_path):
     np.testing.assert_allclose(velocity.GetTuple(0), 30 * ALONG, 1e-4)
 
 
-def test_qvt_gets_velocities_along_the_array_s_axes(tmp_path):
-    result = tube()
-    export(result, ["qvt"], tmp_path / "r")
-    with h5py.File(tmp_path / "r_qvt" / "Flow.h5") as file:
-        np.testing.assert_array_equal(file["MAG"], result.magnitude)
-        stored = np.stack([file[name] for name in ("VX", "VY", "VZ")], axis=1)
-    np.testing.assert_array_equal(stored, result.velocity)
+@pytest.mark.parametrize("frames", [1, 3])
+@pytest.mark.parametrize("axes", [TILT, TILT * [1, -1, 1]], ids=["right-handed", "left-handed"])
+def test_in_itk_the_vectors_point_along_the_tube(axes, frames, tmp_path):
+    export(tube(frames, axes), "nifti", tmp_path / "r")
+    image = SimpleITK.ReadImage(tmp_path / "r_velocity.nii.gz")
+    image = image if frames == 1 else image[:, :, :, frames - 1]
+    to_lps = np.array([-1, -1, 1])
+    for distance_mm in (-10, 0, 10):
+        index = image.TransformPhysicalPointToIndex((CENTRE + distance_mm * ALONG) * to_lps)
+        np.testing.assert_allclose(image[index], 10 * frames * ALONG * to_lps, 1e-4)
+
+
+def load_as_qvt(folder):
+    """Take what `loadHDF5.m` and `paramMap_params_kmeans.m` take, with MATLAB's axis order."""
+    lines = (folder / "pcvipr_header.txt").read_text().splitlines()
+    header = {key: float(value) for key, value in map(str.split, lines)}
+    with h5py.File(folder / "Flow.h5") as file:
+        gating = {"median_rr_interval_ms", "expected_hr_bpm", "vals_within_expected_rr_pct"}
+        assert {"automatic_BGPC_flag", *gating} <= file["Header"].attrs.keys()
+        assert all(key[0].isalpha() for key in (*header, *file["Header"].attrs))
+        assert file["Data/MAG"][()].T.shape == tuple(header[f"matrix{axis}"] for axis in "xyz")
+        names = ["comp", *(f"ph_{frame:03}" for frame in range(int(header["frames"])))]
+        mm_s = np.array([[file[f"Data/{name}_vd_{n}"][()].T for n in "123"] for name in names])
+    (voxel_mm,) = [abs(header[key]) for key in ("ix", "iy", "iz") if header[key]]
+    return header, voxel_mm, mm_s[0], mm_s[1:]
+
+
+def test_qvt_finds_the_flow_of_a_tilted_grid_of_unequal_voxels(tmp_path):
+    axes = Rotation.from_rotvec([0.5, -0.2, -0.1]).as_matrix()
+    export(tube(axes=axes), ["qvt"], tmp_path / "r")
+    header, voxel_mm, mean, frames = load_as_qvt(tmp_path / "r_qvt")
+    assert (header["VENC"], header["timeres"], voxel_mm) == (800, 300, 2)
+    np.testing.assert_allclose(mean, frames.mean(axis=0), atol=1e-3)
+    inside = np.argwhere(np.linalg.norm(mean, axis=0) > 100)
+    inside = inside[np.linalg.norm(inside - inside.mean(axis=0), axis=1) < 7]
+    tangent = np.linalg.svd(inside - inside.mean(axis=0))[2][0]
+    assert abs(tangent @ axes.T @ ALONG) > 0.99
+    axis = np.abs(tangent).argmax()
+    # Over several planes, since the tube's edge is as coarse as its voxels.
+    planes = frames[:, axis].take(round(inside[:, axis].mean()) + np.arange(-3, 4), axis + 1)
+    flow_ml_s = planes.sum(axis=(1, 2, 3)) / 7 * voxel_mm**2 / 1000
+    np.testing.assert_allclose(flow_ml_s, np.pi * 0.6**2 * np.array([10, 20, 30]), 0.03)
 
 
 def test_a_one_encode_result_exports_magnitude_and_phase(tmp_path):
