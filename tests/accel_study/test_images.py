@@ -64,7 +64,7 @@ subjects:
     measure_cohort("cohort.yaml", "flow")
     tables = [pd.read_csv(path) for path in archive.glob("flow/**/branches.csv")]
     flows = pd.concat(tables).net_flow_ml_s
-    assert len(flows) >= 6 and np.allclose(flows, FLOW_ML_S, 0.05)
+    assert len(flows) == 6 and np.allclose(flows, FLOW_ML_S, 0.02)
     failed = make_dataset("cohort.yaml", "set").failed
     assert failed["a"].endswith("uw: holds images, and this needs raw k-space")
 

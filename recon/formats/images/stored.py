@@ -25,7 +25,7 @@ MAX_MEDIAN = 0.4
 
 PLAUSIBLE_CYCLE_S = 0.06, 3.0
 
-_LARGEST = 1e15
+_LARGEST = np.float32(1e15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +86,13 @@ def as_result(stored: StoredImages, given: ImageOverrides, name: str) -> Result:
 
     def in_cm_s(frame: int, planes: slice, component: int) -> np.ndarray:
         values = _checked(name, stored.phases[component], frame, planes)
-        return (values - np.float32(zeros[component])) * np.float32(scales[component])
+        values -= np.float32(zeros[component])
+        values *= np.float32(scales[component])
+        return values
 
     def measured(frame: int, planes: slice) -> np.ndarray:
         values = np.stack([in_cm_s(frame, planes, component) for component in range(3)])
-        return np.tensordot(axes.astype(np.float32), values, 1)
+        return values if (axes == np.eye(3)).all() else np.tensordot(axes.astype("f4"), values, 1)
 
     def result_of(velocity_reader: Reader) -> Result:
         count, grid, venc = stored.frame_count, stored.geometry.shape, float(vencs.min())
@@ -142,10 +144,10 @@ def _check_directions(stored: StoredImages, verdict: str | None) -> None:
 
 def _checked(name: str, read: Reader, frame: int, planes: slice) -> np.ndarray:
     with reading_file(name):
-        values = np.asarray(read(frame, planes), np.float32)
-        if not -_LARGEST < values.min() <= values.max() < _LARGEST:
+        values = read(frame, planes)
+        if values.dtype.kind == "f" and not -_LARGEST < values.min() <= values.max() < _LARGEST:
             raise InputError(f"frame {frame} has values that are NaN, infinite or beyond 1e15")
-    return values
+        return values.astype(np.float32)
 
 
 def _check_unit(frames: Iterator[np.ndarray], venc_cm_s: float) -> None:

@@ -17,9 +17,8 @@ from recon.formats.images.parameters import ImageOverrides
 from recon.formats.images.stored import StoredImages, check_extent, cycle_attributes
 from recon.formats.images.uw_header import HEADER_NAME, Header
 from recon.formats.images.volumes import Reader
+from recon.formats.raw.hdf5_arrays import check_apart, checked_dataset
 from recon.formats.raw.samples import StoredArray
-from recon.formats.raw.uw.reading import _check_apart as check_apart
-from recon.formats.raw.uw.reading import _dataset
 from recon.geometry import Geometry
 from recon.plumbing.errors import InputError
 
@@ -172,7 +171,7 @@ def _datasets(group: Any, names: Collection[str]) -> dict[str, h5py.Dataset]:
     """Return checked datasets of one shape, by their names in lower case."""
     if not names:
         raise InputError("has neither /Data/MAG nor /MAG, /VX, /VY and /VZ")
-    found = {name.lower(): _dataset(group, name) for name in names}
+    found = {name.lower(): checked_dataset(group, name, name) for name in names}
     for dataset in found.values():
         is_standard = dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
         if dataset.dtype.kind not in "fiu" or not is_standard:

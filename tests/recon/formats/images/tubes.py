@@ -9,8 +9,8 @@ from recon import Geometry
 
 DIRECTIONS = np.array([[3, 1, 0.5], [-0.6, 3, -1.2], [1, 0.4, 3]])
 DIRECTIONS /= np.linalg.norm(DIRECTIONS, axis=1, keepdims=True)
-POINTS_MM = np.array([[0, 0, -13], [-12, 0, 8], [14, 12, 0]])
-RADIUS_MM = 6
+POINTS_MM = np.array([[0, 0, -13], [-12, 0, 8], [11, 17, 4]])
+RADIUS_MM = 5.5
 TILT = Rotation.from_euler("xz", (12, -9), degrees=True).as_matrix()
 
 
