@@ -17,30 +17,37 @@ from recon.device import array_module, on_device, require_memory
 from recon.formats import read_scan
 from recon.formats.result_file import has_attributes, write_result
 from recon.imaging import Imaging
-from recon.methods.method import method_of, resolved_settings
+from recon.methods.method import Method, method_of, resolved_settings
 from recon.nufft import Nufft
+from recon.plumbing.arrays import Array
 from recon.plumbing.errors import naming
+from recon.plumbing.locks import reserved_file
 from recon.plumbing.outputs import claim_file, require_disk
 from recon.plumbing.threads import serial_blas
 from recon.products import Decoding, decode
-from recon.result import Result, join_frames
-from recon.scan import RawScan, ScanParameters
+from recon.products_cine import decode_changes, requests_for
+from recon.result import Result
+from recon.scan import RawScan
 from recon.settings import Settings
+from recon.velocity.cine import Part, cine_parts, join_frames
 from recon.velocity.encoding import gives_velocity, three_point_encodes
-from recon.velocity.unwrap import unwrap_velocity
 
 DEFAULTS = Settings()
+USUAL_CHANGING_SHARE = 0.05
 Source = RawScan | str | Path
 
 
-def reconstruct(scan: Source, settings: Settings = DEFAULTS) -> Result:
-    """Reconstruct a scan, or the raw file at a path, into memory."""
+def reconstruct(scan: Source, settings: Settings = DEFAULTS, *, compact: bool = False) -> Result:
+    """Reconstruct a scan, or the raw file at a path, into memory.
+
+    With `compact`, an `llr` cine's volumes are `SparseFrames`, far smaller than arrays.
+    """
     scan, work_space = _open(scan, settings)
-    return _in_memory(scan, settings, work_space)
+    return _in_memory(scan, settings, work_space, compact)
 
 
 def reconstruct_accelerations(
-    scan: Source, accels: Iterable[float], settings: Settings = DEFAULTS
+    scan: Source, accels: Iterable[float], settings: Settings = DEFAULTS, *, compact: bool = False
 ) -> Iterator[Result]:
     """Reconstruct a scan at each acceleration in turn, reading its samples once, into memory."""
     runs = [replace(settings, accel=accel) for accel in accels]
@@ -48,24 +55,23 @@ def reconstruct_accelerations(
     require_memory(scan.sample_bytes, f"{scan.name}: holding its samples")
     scan, work_space = _open(scan.in_memory(), settings)
     for run in runs:
-        yield _in_memory(scan, run, work_space)
+        yield _in_memory(scan, run, work_space, compact)
 
 
 def reconstruct_to_file(
     scan: Source, path: str | Path, settings: Settings = DEFAULTS, *, overwrite: bool = False
 ) -> None:
-    """Reconstruct into a result file, holding one frame at a time.
+    """Reconstruct into a result file, holding at most one whole frame at a time.
 
     The scan's own files are never replaced, and a different result only with `overwrite`.
     """
     scan, path = _read(scan), Path(path)
     # A network's output keeps its source's attributes, and is told apart by the model's name.
     is_same = partial(has_attributes, expected=provenance(scan, settings) | {"model_name": None})
-    claim_file(path, overwrite=overwrite, inputs=scan.files, is_same=is_same)
-    require_disk(path, _result_bytes(scan, settings))
-    scan, work_space = _open(scan, settings)
-    finish = partial(_unwrap, parameters=scan.parameters, settings=settings)
-    write_result(path, _frames(scan, settings, work_space), settings.frames, finish)
+    with reserved_file(path):
+        claim_file(path, overwrite=overwrite, inputs=scan.files, is_same=is_same)
+        require_disk(path, _result_bytes(scan, settings, compact=True))
+        write_result(path, _parts(*_open(scan, settings), settings), settings.frames)
 
 
 def provenance(scan: RawScan, settings: Settings) -> dict[str, Any]:
@@ -83,48 +89,56 @@ def _open(scan: Source, settings: Settings) -> tuple[RawScan, Nufft]:
     return on_device(scan, xp), Nufft(xp.zeros((0, 3)), scan.parameters.geometry.shape)
 
 
-def _result_bytes(scan: RawScan, settings: Settings) -> int:
+def _result_bytes(scan: RawScan, settings: Settings, compact: bool) -> int:
     moments = scan.parameters.first_moments
     floats = 1 + 4 * gives_velocity(moments) + 6 * bool(three_point_encodes(moments))
     floats += 2 * (len(moments) == 1)
-    return 4 * floats * settings.frames * math.prod(scan.parameters.geometry.shape)
+    is_sparse = compact and type(method_of(settings)).changes is not Method.changes
+    frames = settings.frames * (USUAL_CHANGING_SHARE if is_sparse else 1) + (settings.frames > 1)
+    return int(4 * floats * frames * math.prod(scan.parameters.geometry.shape))
 
 
-def _in_memory(scan: RawScan, settings: Settings, work_space: Nufft) -> Result:
+def _in_memory(scan: RawScan, settings: Settings, work_space: Nufft, compact: bool) -> Result:
     job = f"{scan.name}: holding {settings.frames} frames, which reconstruct_to_file does not,"
     if settings.frames > 1:
-        require_memory(2 * _result_bytes(scan, settings), job)
-    result = join_frames(_frames(scan, settings, work_space))
-    _unwrap(result, scan.parameters, settings)
-    return result
+        require_memory(_result_bytes(scan, settings, compact), job)
+    result = join_frames(_parts(scan, work_space, settings), settings.frames)
+    return result if compact else result.in_memory()
 
 
-def _unwrap(result: Result, parameters: ScanParameters, settings: Settings) -> None:
-    """Unwrapping works across time, so it amends the finished frames in place."""
-    if settings.unwrap and settings.frames > 1 and result.velocity is not None:
-        unwrap_velocity(result.velocity, result.magnitude, result.angiogram, parameters)
-
-
-def _frames(scan: RawScan, settings: Settings, work_space: Nufft) -> Iterator[Result]:
-    """Yield one-frame results. The last one's attributes describe them all."""
-    method, is_cine = method_of(settings), settings.frames > 1
+def _parts(scan: RawScan, work_space: Nufft, settings: Settings) -> Iterator[Part]:
+    """Yield the whole result, or else its frames in turn; see `Part`."""
+    method = method_of(settings)
     with naming(scan.name), serial_blas():
         voxels = " × ".join(map(str, work_space.shape))
         size = 8 * method.volumes_held(len(scan.spokes), settings) * math.prod(work_space.shape)
         require_memory(size, f"method {method.name} on {voxels} voxels", work_space.xp)
         imaging = Imaging.prepare(scan, settings, work_space, method.reweigh)
-        average = method.images(imaging, imaging.selections)
-        decoding = Decoding.learn(average, scan.parameters, settings)
+        images = method.images(imaging, imaging.selections)
+        decoding = Decoding.learn(images, scan.parameters, settings)
         made = {**provenance(scan, settings), **imaging.attributes, **decoding.attributes}
         made = {name: value for name, value in made.items() if value is not None}
-        frames = method.frames(imaging, average) if is_cine else iter([average])
-        del average  # only what the frames need stays in memory
-        qualities = []
-        for _ in range(settings.frames):
-            frame = decode(next(frames), decoding, settings.unwrap and not is_cine)
-            qualities.append(frame.attributes)
-            yield replace(frame, attributes=made | _over_frames(qualities))
-            del frame
+        average = decode(images, decoding, settings.unwrap)
+        average = replace(average, attributes={**made, **average.attributes})
+        if settings.frames == 1:
+            yield average
+        elif changes := method.changes(imaging, images, requests_for(average, decoding)):
+            yield decode_changes(changes, average, decoding, settings.unwrap)
+        else:
+            frames = _decoded(method.frames(imaging, images), decoding, made)
+            del images  # only what the frames need stays in memory
+            yield from cine_parts(frames, average, decoding.parameters, settings.unwrap)
+
+
+def _decoded(
+    frames: Iterator[Array], decoding: Decoding, made: Mapping[str, Any]
+) -> Iterator[Result]:
+    """Yield one-frame results. The last one's attributes describe them all."""
+    qualities = []
+    for frame in map(partial(decode, decoding=decoding), frames):
+        qualities.append(frame.attributes)
+        yield replace(frame, attributes={**made, **_over_frames(qualities)})
+        del frame
 
 
 def _over_frames(qualities: list[Mapping[str, float]]) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """What a reconstruction gives."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ VOLUMES = ("magnitude", "velocity", "angiogram", "three_point_input", "image")
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """Images and velocities. Each volume is an array, or an HDF5 dataset of an open result file.
+    """Images and velocities. Each volume is an array, or reads like one where it is indexed.
 
     Attributes:
         geometry: the voxel grid.
@@ -26,6 +26,7 @@ class Result:
         venc_cm_s: None for a one-encode scan.
         attributes: text and numbers that say how it was made: the settings, `source`,
             `cardiac_cycle_s` if the scan has an ECG, and figures named `quality_...`.
+        average: a cine's one-frame result from all its spokes. See `time_average`.
     """
 
     geometry: Geometry
@@ -36,6 +37,7 @@ class Result:
     image: Array | None = None
     venc_cm_s: float | None = None
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    average: "Result | None" = None
 
     @property
     def frame_count(self) -> int:
@@ -43,9 +45,11 @@ class Result:
 
     @property
     def time_average(self) -> "Result":
-        """One frame that stands for the whole cycle."""
+        """One frame that stands for the whole cycle: `average`, or else the frames' mean."""
         if self.frame_count == 1:
             return self
+        if self.average is not None:
+            return replace(self, **self.average.volumes, average=None)
         means: dict[str, Any] = {
             name: np.asarray(sum(volume))[None] / len(volume)
             for name, volume in self.volumes.items()
@@ -57,14 +61,7 @@ class Result:
         """The volumes that this result has, by name."""
         return {name: getattr(self, name) for name in VOLUMES if getattr(self, name) is not None}
 
-
-def join_frames(parts: Iterable[Result]) -> Result:
-    """Join results along the frame axis. The last part's attributes describe the whole."""
-    *earlier, last = parts
-    if not earlier:
-        return last
-    joined: dict[str, Any] = {
-        name: np.concatenate([part.volumes[name] for part in (*earlier, last)])
-        for name in last.volumes
-    }
-    return replace(last, **joined)
+    def in_memory(self) -> "Result":
+        """This result with every volume as a whole array."""
+        arrays: dict[str, Any] = {name: volume[()] for name, volume in self.volumes.items()}
+        return replace(self, **arrays, average=self.average and self.average.in_memory())

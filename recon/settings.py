@@ -9,7 +9,7 @@ from recon.plumbing.errors import InputError
 METHODS = {
     "gridding": "recon.methods.gridding:Gridding",
     "sense": "recon.methods.sense:Sense",
-    "llr": "recon.methods.llr:LocallyLowRank",
+    "llr": "recon.methods.llr.method:LocallyLowRank",
 }
 """The methods that have a name. Each is imported when it is used, to keep `--help` quick."""
 
@@ -79,3 +79,5 @@ class Settings:
             raise InputError(f"frames must be at most {MAX_FRAMES}, not {self.frames}")
         if self.method == "llr" and self.frames == 1:
             raise InputError("method llr works across cardiac frames: give frames of 2 or more")
+        if self.method == "llr" and self.view_sharing:
+            raise InputError("method llr takes no view sharing: leave out one of the two")

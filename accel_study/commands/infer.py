@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from recon.plumbing.console import say
+from recon.plumbing.errors import InputError
 
 
 def infer(
@@ -34,8 +35,15 @@ def infer(
 ) -> None:
     """Predict 3-point velocities from encodes 1 to 3, for every frame."""
     from accel_study.three_point import infer_file, load_model
+    from recon import open_result
+    from recon.plumbing.outputs import claim_file
+    from recon.quality.preview import is_preview, write_preview
 
     output = output or Path(f"{result.stem}_3pt.h5")
+    if output.suffix.lower() not in (".h5", ".hdf5"):
+        raise InputError(f"{output}: the result is HDF5; give a name that ends in .h5")
+    preview = output.with_suffix(".png")
+    claim_file(preview, overwrite=overwrite, inputs=[result], is_same=is_preview)
     loaded = load_model(model, device)
     infer_file(
         result,
@@ -45,4 +53,6 @@ def infer(
         correct_background=correct_background,
         overwrite=overwrite,
     )
-    say(f"Wrote {output} with the model {loaded.name}. {loaded.notice}")
+    with open_result(output) as inferred:
+        write_preview(preview, inferred, f"3-point velocities by the model {loaded.name}")
+    say(f"Wrote {output} and {preview} with the model {loaded.name}. {loaded.notice}")

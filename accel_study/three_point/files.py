@@ -12,17 +12,22 @@ from accel_study.networks.model_file import Model
 from accel_study.three_point.channels import to_encodes
 from accel_study.three_point.inference import (
     PRESCALED,
-    infer_frames,
+    infer_parts,
     model_attributes,
-    unwrap_if_asked,
+    require_input,
 )
+from accel_study.three_point.loading import load_model
 from accel_study.three_point.training_set import list_examples, open_file
-from recon.formats.result_file import has_attributes, open_result, write_result
+from recon.formats import open_result
+from recon.formats.result_file import has_attributes, write_result
 from recon.geometry import Geometry
 from recon.plumbing.errors import naming
 from recon.plumbing.identity import digest, file_identity
+from recon.plumbing.locks import reserved_file
 from recon.plumbing.outputs import claim_file, require_disk
 from recon.result import Result
+from recon.sparse_frames import SparseFrames
+from recon.velocity.cine import Part
 
 BYTES_PER_VOXEL = 44
 """Three complex encodes, three velocities, the magnitude and the angiogram."""
@@ -34,7 +39,7 @@ PAPER_VOXEL_MM = 220 / 320
 def infer_file(
     source: str | Path,
     output: str | Path,
-    model: Model,
+    model: Model | str | Path = "default",
     *,
     venc_cm_s: float | str | None = None,
     correct_background: bool = False,
@@ -45,23 +50,33 @@ def infer_file(
     See `infer` for the arguments. `overwrite` allows replacing a different earlier result.
     """
     source, output = Path(source), Path(output)
-    with open_input(source) as result:
+    loaded = model if isinstance(model, Model) else load_model(model)
+    with open_input(source) as result, reserved_file(output):
+        with naming(source):
+            require_input(result)
         stamp = {"inferred_from": digest(file_identity(source), venc_cm_s)}
-        expected = stamp | model_attributes(model, correct_background)
+        expected = stamp | model_attributes(loaded, correct_background)
         claim_file(
             output,
             overwrite=overwrite,
-            inputs=[source, model.path],
+            inputs=[source, loaded.path],
             is_same=lambda path: has_attributes(path, expected),
         )
-        require_disk(output, BYTES_PER_VOXEL * result.magnitude.size)
+        require_disk(output, BYTES_PER_VOXEL * _stored_voxels(result))
 
-        def frames() -> Iterator[Result]:
+        def parts() -> Iterator[Part]:
             stamped = replace(result, attributes={**result.attributes, **stamp})
             with naming(source):
-                yield from infer_frames(stamped, model, venc_cm_s, correct_background)
+                yield from infer_parts(stamped, loaded, venc_cm_s, correct_background)
 
-        write_result(output, frames(), result.frame_count, unwrap_if_asked)
+        write_result(output, parts(), result.frame_count)
+
+
+def _stored_voxels(result: Result) -> int:
+    volume = result.magnitude
+    return (
+        volume.still.size + volume.values.size if isinstance(volume, SparseFrames) else volume.size
+    )
 
 
 @contextmanager

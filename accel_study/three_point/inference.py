@@ -1,91 +1,147 @@
 """3-point velocities of a whole result."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from accel_study.networks.model_file import Model
+from accel_study.three_point.loading import load_model
 from accel_study.three_point.prediction import predict_velocity
 from recon.formats.parameters.units import VENC
 from recon.plumbing.console import progress
 from recon.plumbing.errors import InputError
-from recon.result import Result, join_frames
+from recon.products_cine import voxel_angiogram, with_changes
+from recon.quality.figures import flow_quality
+from recon.result import Result
 from recon.scan import ScanParameters
+from recon.sparse_frames import SparseFrames, take_voxels
 from recon.velocity.angiogram import angiogram
 from recon.velocity.background import remove_offset
-from recon.velocity.encoding import REFERENCED
+from recon.velocity.cine import Part, cine_parts, join_frames, phase_waveforms
+from recon.velocity.encoding import REFERENCED, three_point_encodes, three_point_gains
+from recon.velocity.measure import VelocityField
 from recon.velocity.slabs import for_each_slab
-from recon.velocity.unwrap import unwrap_velocity
+from recon.velocity.unwrap import Wraps
 
 PRESCALED = "three_point_input_is_scaled"
 """Marks a result read from a training file, whose image the paper's network takes as it is."""
 
-STALE = ("quality_aliased_share", "quality_velocity_noise_cm_s", "quality_static_offset_cm_s")
+STALE = (
+    "quality_aliased_share",
+    "quality_velocity_noise_cm_s",
+    "quality_static_offset_cm_s",
+    "quality_vessel_noise_cm_s",
+    "quality_snr",
+)
 """Figures that describe the 4-point velocities, and must not pass for the 3-point ones'."""
 
 
 def infer(
     result: Result,
-    model: Model,
+    model: Model | str | Path = "default",
     *,
     venc_cm_s: float | str | None = None,
     correct_background: bool = False,
 ) -> Result:
     """Return `result` with the velocity, magnitude and angiogram that encodes 1 to 3 give.
 
-    The velocities alias beyond venc as 4-point ones do, unless `result` was unwrapped.
+    The velocities are unwrapped if `result` was. Of an `llr` cine the network sees only the time
+    average: the background phase is the same in every frame, so the changes need no reference.
 
     Args:
         result: with a `three_point_input`, and any number of frames.
-        model: from `load_model`.
+        model: from `load_model`, or what that takes.
         venc_cm_s: replaces the result's, if it has one: a number, or text such as `800 mm/s`.
-        correct_background: subtract a second-order fit to static tissue from each frame.
+        correct_background: subtract a second-order fit to static tissue.
     """
-    inferred = join_frames(infer_frames(result, model, venc_cm_s, correct_background))
-    unwrap_if_asked(inferred)
-    return inferred
+    loaded = model if isinstance(model, Model) else load_model(model)
+    parts = infer_parts(result, loaded, venc_cm_s, correct_background)
+    inferred = join_frames(parts, result.frame_count)
+    return inferred if isinstance(result.three_point_input, SparseFrames) else inferred.in_memory()
 
 
-def infer_frames(
+def infer_parts(
     result: Result, model: Model, venc_cm_s: float | str | None, correct_background: bool
-) -> Iterator[Result]:
-    """Read and yield one frame of `infer` at a time, before any unwrapping."""
-    if result.three_point_input is None:
-        raise InputError("has no three_point_input: its scan lacks the three referenced encodes")
-    venc = _choose_venc(result, venc_cm_s)
+) -> Iterator[Part]:
+    """Yield `infer`'s result, holding at most one whole frame at a time."""
+    require_input(result)
+    venc, moments = _choose_venc(result, venc_cm_s), _moments(result.attributes)
+    gains, unwrap = three_point_gains(moments), bool(result.attributes.get("unwrap"))
+    parameters = ScanParameters(result.geometry, REFERENCED * gains, venc)
     attributes = {key: value for key, value in result.attributes.items() if key not in STALE}
     attributes |= model_attributes(model, correct_background)
 
     def infer_frame(encodes: np.ndarray) -> Result:
+        encodes = np.ascontiguousarray(encodes, np.complex64)
         magnitude = _by_slab(_mean_magnitude, encodes)
-        velocity = predict_velocity(
-            encodes, model, result.geometry.voxel_size_mm, prescaled=PRESCALED in attributes
-        )
-        velocity *= venc
+        velocity = _predict(encodes, model, result, gains)
+        velocity *= (venc / gains).astype(np.float32)[:, None, None, None]
         if correct_background:
             velocity = remove_offset(velocity, magnitude, venc)
         vessels = _by_slab(partial(angiogram, venc_cm_s=venc), magnitude, velocity)
-        return Result(
-            result.geometry,
-            magnitude=magnitude[None],
-            velocity=velocity[None],
-            angiogram=vessels[None],
-            three_point_input=encodes[None],
-            venc_cm_s=venc,
-            attributes=attributes,
-        )
+        volumes = (volume[None] for volume in (magnitude, velocity, vessels, encodes))
+        return Result(result.geometry, *volumes, venc_cm_s=venc, attributes=attributes)
 
-    for frame in progress(range(result.frame_count), "Frames", result.frame_count):
-        yield infer_frame(np.ascontiguousarray(result.three_point_input[frame], np.complex64))
+    average = infer_frame(result.time_average.volumes["three_point_input"][0])
+    field = VelocityField(*(average.volumes[name][0] for name in VelocityField._fields))
+    wraps = Wraps.find(average.velocity, field.magnitude, field.angiogram, parameters)
+    attributes |= flow_quality(field, parameters, wraps=wraps)
+    if unwrap:
+        wraps.mend(average.velocity, average.magnitude, average.angiogram, venc)
+    if result.frame_count == 1:
+        yield average
+    elif result.average and attributes.get("method") == "llr":
+        yield _with_phase_changes(average, result.three_point_input, moments)
+    else:  # in a gridded frame, the phase that the encodes share is mostly streaks
+        numbers = progress(range(result.frame_count), "Frames", result.frame_count)
+        frames = (infer_frame(result.volumes["three_point_input"][frame]) for frame in numbers)
+        yield from cine_parts(frames, average, parameters, unwrap)
 
 
-def unwrap_if_asked(inferred: Result) -> None:
-    """Unwrap all the frames in place, if the reconstruction's settings ask for it."""
-    if inferred.attributes.get("unwrap"):
-        parameters = ScanParameters(inferred.geometry, REFERENCED, inferred.venc_cm_s)
-        unwrap_velocity(inferred.velocity, inferred.magnitude, inferred.angiogram, parameters)
+def require_input(result: Result) -> None:
+    if result.three_point_input is None:
+        raise InputError("has no three_point_input: that takes a raw scan with three such encodes")
+
+
+def _moments(attributes: Mapping[str, Any]) -> np.ndarray:
+    """(3, 3) the first moments of the 3-point input."""
+    moments = np.asarray(attributes.get("first_moments", REFERENCED))
+    if (encodes := three_point_encodes(moments)) is None:
+        raise InputError("its first_moments do not fit its three_point_input")
+    return moments[[*encodes]]
+
+
+def _predict(encodes: np.ndarray, model: Model, result: Result, gains: np.ndarray) -> np.ndarray:
+    """(3, z, y, x) gains · v in venc. On a mirrored, stretched grid that is a true flow again."""
+    mirrored = tuple(3 - np.flatnonzero(gains < 0))
+    velocity = predict_velocity(
+        np.ascontiguousarray(np.flip(encodes, mirrored)),
+        model,
+        result.geometry.voxel_size_mm * np.abs(gains)[::-1],
+        prescaled=PRESCALED in result.attributes,
+    )
+    return np.ascontiguousarray(np.flip(velocity, mirrored))
+
+
+def _with_phase_changes(average: Result, inputs: Any, moments: np.ndarray) -> Result:
+    """Add to the time average what the phases of (frame, 3, z, y, x) `inputs` do over the cycle."""
+    assert average.venc_cm_s
+    still = average.volumes["three_point_input"]
+    if isinstance(inputs, SparseFrames):
+        voxels = inputs.voxels
+    else:
+        voxels = np.flatnonzero((inputs[0] != still[0]).any(axis=0))
+    images = take_voxels(inputs, voxels)
+    phases = phase_waveforms(images * take_voxels(still, voxels).conj())
+    phases -= phases.mean(axis=0)
+    decoding = (np.linalg.pinv(moments) * average.venc_cm_s / np.pi).astype(np.float32)
+    values = {"three_point_input": images, "magnitude": np.abs(images).mean(axis=1)}
+    values["velocity"] = take_voxels(average.velocity, voxels) + decoding @ phases
+    values["angiogram"] = voxel_angiogram(values, average.venc_cm_s)
+    return with_changes(average, voxels, values)
 
 
 def model_attributes(model: Model, correct_background: bool) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The result file: HDF5, written frame by frame."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -9,39 +9,50 @@ from typing import Any
 import h5py
 import numpy as np
 
+from recon.formats.virtual_frames import create_frames, whole_tiles
 from recon.geometry import Geometry
+from recon.plumbing.arrays import Array
 from recon.plumbing.errors import InputError
 from recon.plumbing.hdf5 import atomic_hdf5
 from recon.result import VOLUMES, Result
+from recon.sparse_frames import SparseFrames
+from recon.velocity.cine import Part, fill_frames
 from recon.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 lacks the groups `average` and `changes`, and is otherwise the same."""
 
 
-def write_result(
-    path: str | Path,
-    frames: Result | Iterable[Result],
-    frame_count: int = 1,
-    finish: Callable[[Result], None] = lambda result: None,
-) -> None:
-    """Write a result atomically, or `frame_count` frames as they arrive, holding one at a time.
-
-    `finish` may amend the written volumes before the file takes its name.
-    """
-    if isinstance(frames, Result):
-        frame_count, frames = frames.frame_count, [frames]
+def write_result(path: str | Path, frames: Result | Iterable[Part], frame_count: int = 1) -> None:
+    """Write a result atomically, or `frame_count` frames as they arrive, holding one at a time."""
     with atomic_hdf5(Path(path)) as file:
-        start = 0
-        for part in frames:
-            for name, volume in part.volumes.items():
-                dataset = file.require_dataset(name, (frame_count, *volume.shape[1:]), volume.dtype)
-                dataset[start : start + part.frame_count] = volume
-            start += part.frame_count
-            file.attrs.update(_attributes(part))
-            del part, volume  # or they would stay in memory while the next frame is made
-        if start != frame_count:
-            raise ValueError(f"expected {frame_count} frames, but got {start}")
-        finish(_describe(path, file))
+        if isinstance(frames, Result):
+            frames, frame_count = [frames], frames.frame_count
+
+        def store(name: str, volume: Array, start: int) -> Array:
+            if isinstance(volume, SparseFrames):
+                return volume
+            dataset = file.require_dataset(name, (frame_count, *volume.shape[1:]), volume.dtype)
+            for frame in range(len(volume)):
+                dataset[start + frame] = volume[frame]
+            return dataset
+
+        result = fill_frames(frames, frame_count, store)
+        file.attrs.update(_attributes(result))
+        for name, volume in result.average.volumes.items() if result.average else ():
+            file[f"average/{name}"] = volume
+        for name, volume in result.volumes.items():
+            if isinstance(volume, SparseFrames):
+                _write_sparse(file, name, volume, result.average)
+
+
+def _write_sparse(file: h5py.File, name: str, volume: SparseFrames, average: Result | None) -> None:
+    group = file.create_group(f"changes/{name}")
+    is_average = average is not None and average.volumes.get(name) is volume.still
+    group["still"] = file[f"average/{name}"] if is_average else volume.still  # a link costs nothing
+    group["voxels"] = voxels = whole_tiles(volume.voxels, volume.still.shape[-3:])
+    group["values"] = volume.at(voxels)
+    create_frames(name, group["still"], voxels, group["values"])
 
 
 def _attributes(result: Result) -> dict[str, Any]:
@@ -58,7 +69,7 @@ def _attributes(result: Result) -> dict[str, Any]:
 
 @contextmanager
 def open_result(path: str | Path) -> Iterator[Result]:
-    """Open a result file. Its volumes are HDF5 datasets, read only where they are indexed."""
+    """Open a result file. Its volumes are read only where they are indexed."""
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file")
     try:
@@ -77,24 +88,37 @@ def _describe(path: str | Path, file: h5py.File) -> Result:
     }
     if not {"format_version", "affine"} <= attributes.keys() or "magnitude" not in file:
         raise InputError(f"{path}: is not a result file; make one with recon-radial")
-    if (version := attributes.pop("format_version")) != FORMAT_VERSION:
+    if (version := attributes.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"{path}: has format version {version}; upgrade radial-flow to read it")
-    volumes = {name: file[name] for name in VOLUMES if name in file}
+    means = {name: file[f"average/{name}"] for name in VOLUMES if f"average/{name}" in file}
+    volumes = {name: _volume(path, file, name, means) for name in VOLUMES if name in file}
     frames, shape = volumes["magnitude"].shape[:1], volumes["magnitude"].shape[1:]
-    for name, volume in volumes.items():
-        components = (3,) if name in ("velocity", "three_point_input") else ()
-        if len(shape) != 3 or volume.shape != frames + components + shape:
-            raise InputError(f"{path}: {name} has the wrong shape, {volume.shape}")
+    for count, named in ((frames, volumes), ((1,), means)):
+        for name, volume in named.items():
+            components = (3,) if name in ("velocity", "three_point_input") else ()
+            if len(shape) != 3 or volume.shape != count + components + shape:
+                raise InputError(f"{path}: {name} has the wrong shape, {volume.shape}")
     attributes.pop("voxel_size_mm", None)
     geometry = Geometry(shape, attributes.pop("affine"))
     venc_cm_s = attributes.pop("venc_cm_s", None)
-    return Result(geometry, **volumes, venc_cm_s=venc_cm_s, attributes=attributes)
+    result = Result(geometry, **volumes, venc_cm_s=venc_cm_s, attributes=attributes)
+    return replace(result, average=replace(result, **means)) if means else result
+
+
+def _volume(path: str | Path, file: h5py.File, name: str, means: Mapping[str, Array]) -> Array:
+    """A volume's dataset, or the parts behind a virtual one, which are quicker to read."""
+    if f"changes/{name}" not in file:
+        return file[name]
+    still, voxels, values = (file.get(f"changes/{name}/{n}") for n in ("still", "voxels", "values"))
+    if None in (still, voxels, values) or values.shape[1:] != still.shape[1:-3] + voxels.shape:
+        raise InputError(f"{path}: the changes of {name} are incomplete")
+    return SparseFrames(means[name] if still == means.get(name) else still, voxels[()], values)
 
 
 def read_result(path: str | Path) -> Result:
     """Read a whole result file into memory."""
     with open_result(path) as result:
-        return replace(result, **{name: volume[()] for name, volume in result.volumes.items()})
+        return result.in_memory()
 
 
 def has_attributes(path: Path, expected: Mapping[str, Any]) -> bool:

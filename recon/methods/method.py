@@ -16,6 +16,7 @@ from recon.plumbing.identity import digest
 from recon.sampling.selection import Selection
 from recon.scan import RawScan
 from recon.settings import METHODS, Settings
+from recon.velocity.cine import Changes, Request
 
 
 class Method(ABC):
@@ -35,6 +36,12 @@ class Method(ABC):
         """Yield each cardiac frame's images, given those of all spokes."""
         for number in progress(range(imaging.settings.frames), "frames"):
             yield self.images(imaging, imaging.frame_selections(number))
+
+    def changes(
+        self, imaging: Imaging, average: Array, requests: Sequence[Request]
+    ) -> list[Changes] | None:
+        """Return a cine as the voxels that differ from `average`, or None to give `frames`."""
+        return None
 
     def options(self, settings: Settings) -> Mapping[str, Any]:
         """The text and numbers that shape the images, with defaults filled in.
@@ -58,7 +65,8 @@ class Method(ABC):
 
 def method_of(settings: Settings) -> Method:
     """Return the method that `settings` names or holds."""
-    method = settings.method or "gridding"
+    is_plain_cine = settings.frames > 1 and not settings.view_sharing
+    method = settings.method or ("llr" if is_plain_cine else "gridding")
     if isinstance(method, str):
         return pkgutil.resolve_name(METHODS[method])()
     if not isinstance(method, Method):

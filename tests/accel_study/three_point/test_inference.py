@@ -14,8 +14,8 @@ from accel_study.networks.recipe import read_recipe_fields
 from accel_study.three_point import prediction, stages
 from accel_study.three_point.recipe import ThreePointRecipe
 from recon import InputError
-from recon.result import join_frames
 from recon.simulation import Protocol, simulate_subject
+from recon.velocity.cine import join_frames
 
 predict = partial(prediction.predict_velocity, mixed_precision=False)
 
@@ -162,7 +162,7 @@ def test_background_correction_and_unwrapping_are_applied(tube, model, monkeypat
 
 def test_the_command_takes_every_frame_of_a_true_3_point_scan(tube, model, tmp_path, monkeypatch):
     frames = [tube(direction=direction) for direction in [(1, 0, 0), (0, 1, -1)]]
-    result = replace(join_frames(frames), velocity=None, angiogram=None)
+    result = replace(join_frames(frames, len(frames)), velocity=None, angiogram=None)
     monkeypatch.chdir(tmp_path)
     recon.write_result("scan.h5", result)
     for _ in range(2):  # the same command again needs no --overwrite

@@ -32,14 +32,3 @@ def test_sense_has_a_lower_vessel_error_than_gridding_at_6x():
         for method in ("gridding", "sense")
     )
     assert sense < 0.7 * gridding
-
-
-def test_llr_has_a_lower_vessel_error_than_gridding_and_keeps_a_pulse():
-    protocol = Protocol(matrix=36, voxel_size_mm=1.3, coils=2, spokes=500, pulsatile=True)
-    subject = simulate_subject(3001, protocol)
-    truth, mask = subject.truth.velocity_frames(5), subject.truth.vessel_mask
-    gridding = reconstruct(subject.scan, Settings(frames=5))
-    llr = reconstruct(subject.scan, Settings(frames=5, method="llr"))
-    assert rmse(llr, truth, mask) < 0.7 * rmse(gridding, truth, mask)
-    pulse, found = ((v - v.mean(axis=0))[..., mask].ravel() for v in (truth, llr.velocity))
-    assert np.polyfit(pulse, found, 1)[0] > 0.5

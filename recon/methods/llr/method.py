@@ -1,0 +1,144 @@
+"""The locally low rank cine:
+
+    x(r, t) = M(r) · exp(i φ(r) · (1 + a(r, t))) + d(r, t)
+
+φ is the phase of the mean flow, from all spokes and at full resolution. The waveform a varies
+slowly along a vessel, and d is whatever else the frames clearly show. Both are fitted to complex
+frames, since the phase of one noisy frame is biased towards zero.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from recon.device import require_memory
+from recon.imaging import Imaging
+from recon.methods.along import line_average, smoothed
+from recon.methods.gridding import Gridding
+from recon.methods.llr.coarse import CoarseGrid
+from recon.methods.llr.evidence import Evidence
+from recon.methods.llr.frames import coarse_changes
+from recon.methods.llr.noise import FrameNoise
+from recon.methods.llr.remainder import remainder
+from recon.methods.llr.support import Support
+from recon.methods.llr.vessels import Vessels
+from recon.methods.llr.waveforms import scaled_flow
+from recon.methods.scattered import apply, unit
+from recon.plumbing.arrays import Array, namespace, phasor, to_host
+from recon.plumbing.threads import in_threads
+from recon.settings import Settings
+from recon.velocity.cine import Changes, Request
+
+STEPS, STRICTNESS = 3, 1.0
+
+NOISE_ALLOWANCE = 2.0
+"""Streaks add about as much again to the thermal noise of the time average."""
+
+BLOOD_RAD = 0.1
+"""A voxel whose encodes differ in phase by this much is surely blood."""
+
+
+class LocallyLowRank(Gridding):
+    name = "llr"
+
+    def changes(
+        self, imaging: Imaging, average: Array, requests: Sequence[Request]
+    ) -> list[Changes]:
+        grid = CoarseGrid(average.shape[1:])
+        frames = to_host(coarse_changes(imaging, grid))
+        coarse = np.stack([to_host(image) for image in in_threads(grid.restrict, average)])
+        options = self.options(imaging.settings)
+        return [fit_cine(average, coarse, frames, request, **options) for request in requests]
+
+    def options(self, settings: Settings) -> Mapping[str, Any]:
+        strictness = STRICTNESS if settings.regularisation is None else settings.regularisation
+        return {"iterations": settings.iterations or STEPS, "regularisation": strictness}
+
+    def volumes_held(self, encodes: int, settings: Settings) -> int:
+        return super().volumes_held(encodes, settings) + encodes * settings.frames // 8 + 6
+
+
+def fit_cine(
+    average: Array,
+    coarse: np.ndarray,
+    frames: np.ndarray,
+    request: Request,
+    iterations: int = STEPS,
+    regularisation: float = STRICTNESS,
+) -> Changes:
+    """Fit the model to the encodes that `request` names.
+
+    Args:
+        average: (encode, z, y, x) images of all spokes, on either device.
+        coarse: the same on the coarse grid.
+        frames: (encode, frame, z, y, x) from `coarse_changes`.
+        request: see `Request`.
+        iterations: Gauss–Newton steps.
+        regularisation: multiplies the noise variance that the fit reckons with.
+    """
+    encodes, grid = list(request.encodes), CoarseGrid(average.shape[1:])
+    scale = np.float32(1 / _tissue_level(np.abs(coarse[encodes]).mean(axis=0)))
+    coarse, cines = coarse[encodes] * scale, [frames[encode] for encode in encodes]
+    noise = FrameNoise.of(cines, scale)
+    support = Support.find(coarse, cines, noise)
+    if not support.is_active.any():
+        nothing = np.zeros((frames.shape[1], len(encodes), 0), np.complex64)
+        return Changes(np.zeros(0, int), nothing)
+    vessels = Vessels.around(support.is_active, grid)
+    require_memory(40 * len(vessels.voxels) * len(cines) * len(cines[0]), "this much change")
+    measured = np.stack([vessels.at_cells(cine) for cine in cines], axis=1) * scale
+    noise_sd = np.sqrt(noise.level_at(np.unravel_index(vessels.cells, grid.shape))).T
+    evidence = Evidence(measured, noise, noise_sd, regularisation)
+
+    xp = namespace(average)
+    mean = to_host(average.reshape(len(average), -1)[:, xp.asarray(vessels.voxels)])[encodes].T
+    static = unit(vessels.interpolate(support.static_phase))
+    directions = vessels.directions(coarse * support.static_phase.conj())
+    mean = _quieter(mean * scale * static.conj(), vessels, directions, noise)
+    known = request.flow_phases and request.flow_phases(vessels.voxels)
+    phases, profile = _flow_phases(mean, known, vessels.interpolate(support.pulsing))
+    mean *= static
+
+    changes = scaled_flow(mean, phases, evidence, vessels, iterations)
+    changes += remainder(changes, profile, evidence, vessels)
+    changes += mean[..., None]
+    return Changes(vessels.voxels, np.ascontiguousarray(changes.T) / scale)
+
+
+def _tissue_level(magnitude: np.ndarray) -> float:
+    some = magnitude.ravel()[::7]
+    return float(np.median(some[some >= 0.5 * some.mean()])) or 1.0
+
+
+def _quieter(
+    mean: np.ndarray, vessels: Vessels, directions: np.ndarray, noise: FrameNoise
+) -> np.ndarray:
+    """Smooth (voxel, encode) values along the vessels, as far as noise explains the change."""
+    average = line_average(vessels.voxels, vessels.grid.fine_shape, directions)
+    removed = mean - smoothed(mean, average)
+    energy = apply(average, np.square(np.abs(removed)).mean(axis=1))
+    allowed = NOISE_ALLOWANCE * noise.voxel_variance
+    return mean - removed * np.minimum(allowed / (energy + 1e-30), 1)[:, None]
+
+
+def _flow_phases(
+    mean: np.ndarray, known: np.ndarray | None, pulsing: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean flow's (voxel, encode) phases, and the (voxel,) weight of moving blood.
+
+    Args:
+        mean: (voxel, encode) complex, without the phase of static tissue.
+        known: see `Request.flow_phases`.
+        pulsing: (voxel,) see `Support`.
+    """
+    near = np.angle(mean.sum(axis=1, keepdims=True)) if known is None else known
+    turned = mean * phasor(-near)
+    shared = np.angle(turned.sum(axis=1, keepdims=True))
+    phases = near + shared + np.angle(turned * phasor(-shared))
+    shared = phases.mean(axis=1, keepdims=True)
+    # Susceptibility turns all encodes alike too, so that part counts only where there is blood.
+    is_blood = np.clip(np.maximum(phases.std(axis=1) / BLOOD_RAD, pulsing), 0, 1)
+    phases -= shared * (1 - is_blood[:, None])
+    speed = np.sqrt(np.square(phases).mean(axis=1))
+    return phases, (speed + BLOOD_RAD * (0.2 + pulsing)) * np.abs(mean).mean(axis=1)

@@ -1,0 +1,99 @@
+"""Finding where a cine can change: where blood moves on average, or where the signal pulses."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+
+from recon.methods.llr.coarse import CoarseGrid
+from recon.methods.llr.noise import FrameNoise
+from recon.methods.scattered import unit
+from recon.plumbing.threads import in_threads, split
+
+FAINTEST = 0.25
+"""Of the tissue's magnitude."""
+
+LEAST_SPREAD = 0.025
+"""Of the tissue's magnitude. The encodes of static tissue differ by less, even without noise."""
+
+MOVING, PULSING, PULSING_IF_TURNED = 6.0, 7.0, 3.5
+"""In robust standard deviations of the noise."""
+
+TURNED_RAD = 0.15
+"""Blood that runs along (1, 1, 1) turns the three encodes of a 3-point scan alike."""
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Maps on the coarse grid.
+
+    Attributes:
+        is_active: (z, y, x) the cells that may change.
+        pulsing: (z, y, x) from 0 to 1, how clearly they do.
+        static_phase: (encode, z, y, x) unit phasors: the smooth phase of static tissue.
+    """
+
+    is_active: np.ndarray
+    pulsing: np.ndarray
+    static_phase: np.ndarray
+
+    @classmethod
+    def find(cls, average: np.ndarray, changes: list[np.ndarray], noise: FrameNoise) -> Self:
+        """Take each encode's (z, y, x) average, with tissue at 1, and (frame, z, y, x) changes."""
+        magnitude = np.abs(average).mean(axis=0)
+        is_signal = magnitude > FAINTEST
+        pulse = _pulse_scores(changes, noise, is_signal)
+        is_moving = pulse > PULSING
+        for _ in range(2):  # the second time without the vessels
+            static_phase = _static_phase(average, np.minimum(magnitude, 1) ** 2, is_moving)
+            aligned = average * static_phase.conj()
+            shared = aligned.mean(axis=0)
+            spread = np.square(np.abs(aligned - shared)).mean(axis=0)
+            is_turned = np.abs(shared.imag) > TURNED_RAD * np.abs(shared.real)
+            is_moving = (spread > LEAST_SPREAD**2) & (_scores(spread, is_signal) > MOVING)
+            is_moving |= pulse > np.where(is_turned, PULSING_IF_TURNED, PULSING)
+        return cls(is_moving & is_signal, np.clip(pulse / PULSING, 0, 1), static_phase)
+
+
+def _static_phase(average: np.ndarray, weight: np.ndarray, is_moving: np.ndarray) -> np.ndarray:
+    grid = CoarseGrid(weight.shape)
+    weight = weight * np.where(is_moving, np.float32(1e-3), np.float32(1))
+
+    def smooth(image: np.ndarray) -> np.ndarray:
+        return grid.spread(unit(ndimage.gaussian_filter(grid.restrict(unit(image) * weight), 1.4)))
+
+    return np.stack(in_threads(smooth, average))
+
+
+def _pulse_scores(changes: list[np.ndarray], noise: FrameNoise, where: np.ndarray) -> np.ndarray:
+    """How far the first two harmonics exceed the noise, in the encodes' differences or sum."""
+    frames = len(changes[0])
+    order = np.abs(np.fft.fftfreq(frames, 1 / frames))
+    slow = np.fft.fft(np.eye(frames))[(order > 0) & (order <= 2)].astype(np.complex64)
+    energy = np.empty((len(changes), *where.shape), np.float32)
+
+    scale = 1 / (np.abs(changes[0][0]).max() or np.float32(1))  # squares must stay in range
+
+    def measure(planes: slice) -> None:
+        harmonics = [scale * slow @ cine[:, planes].reshape(frames, -1) for cine in changes]
+        modes = np.tensordot(noise.whitening, np.stack(harmonics), 1)
+        energy[:, planes] = np.square(np.abs(modes)).sum(axis=1).reshape(energy[:, planes].shape)
+
+    in_threads(measure, split(len(where), 1))
+    energy /= noise.level_at(np.ix_(*map(np.arange, where.shape)))
+
+    def pooled_scores(modes: slice) -> np.ndarray:
+        return _scores(ndimage.gaussian_filter(energy[modes].mean(axis=0), 0.7), where)
+
+    return np.max(in_threads(pooled_scores, noise.mode_groups), axis=0)
+
+
+def _scores(energy: np.ndarray, where: np.ndarray) -> np.ndarray:
+    """Standard scores of an energy's cube root, which for noise is close to normal.
+
+    Only the lower half of the values sets the scale, as that holds no signal.
+    """
+    root = np.cbrt(energy)
+    low, middle = np.quantile(root[where][::5], [0.16, 0.5]).tolist() if where.any() else (0, 0)
+    return (root - middle) / max(middle - low, 1e-6)
