@@ -43,7 +43,7 @@ def test_without_a_scan_it_simulates_one_and_says_so(run, tmp_path):
             "angiogram": ((1, 32, 32, 32), np.float32),
             "three_point_input": ((1, 3, 32, 32, 32), np.complex64),
         }
-        assert (file.attrs["format_version"], file.attrs["accel"]) == (1, 4)
+        assert (file.attrs["format_version"], file.attrs["accel"]) == (2, 4)
         assert {"venc_cm_s", "voxel_size_mm", "affine", "seed", "source"} <= set(file.attrs)
 
 

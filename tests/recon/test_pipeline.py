@@ -166,5 +166,5 @@ def test_an_empty_scan_and_an_oversized_job_are_refused(scan):
     with pytest.raises(InputError, match="no signal"):
         reconstruct(changed(scan, lambda encode, samples: samples.fill(0)))
     huge = replace(scan.parameters, geometry=Geometry.from_fov((1024,) * 3, 200))
-    with pytest.raises(InputError, match=r"needs about \d+ GB"):
+    with pytest.raises(InputError, match=r"needs about [\d.]+ GB"):
         reconstruct(replace(scan, parameters=huge), Settings(method="llr", frames=200))
