@@ -12,12 +12,14 @@ from recon.corrections.steps import corrected
 from recon.nufft import Nufft
 from recon.plumbing.arrays import Array
 from recon.sampling.density import density_weights
-from recon.sampling.gating import Gating, cardiac_cycle_s, gate
+from recon.sampling.gating import Gating, gate, rhythm_attributes
+from recon.sampling.heartbeats import heartbeats_of
+from recon.sampling.pulse import central_pulse
 from recon.sampling.selection import Selection, grid, select
 from recon.sampling.subsample import subsample
 from recon.scan import RawScan, trajectory_groups
 from recon.settings import Settings
-from recon.velocity.encoding import calibration_encodes, leading_encode
+from recon.velocity.encoding import calibration_encodes
 
 Reweigh: TypeAlias = Callable[[np.ndarray, RawScan, Settings], np.ndarray]
 """A method's change to (spoke, sample) density weights."""
@@ -30,7 +32,7 @@ class Imaging:
     Attributes:
         scan: after the corrections.
         settings: see `Settings`.
-        selections: per encode, all the spokes that are used.
+        selections: per encode, all the spokes that are used, those of irregular beats too.
         coils: see `Calibration`.
         gating: None for a single frame.
         reweigh: the method's.
@@ -47,18 +49,22 @@ class Imaging:
     def prepare(
         cls, scan: RawScan, settings: Settings, work_space: Nufft, reweigh: Reweigh
     ) -> Self:
-        scan = corrected(subsample(scan, settings), settings)
-        moments = scan.parameters.first_moments
+        surveyed = corrected(subsample(scan, settings), settings)
+        scan, leader, repair = surveyed.scan, surveyed.leader, settings.repair_triggers
+        surveys = {encode: surveyed.surveys[encode] for encode in surveyed.speakers}
         kept, gating = [spokes.used for spokes in scan.spokes], None
+        pulse = central_pulse(scan.spokes, surveys, leader)
         if settings.frames > 1:
-            gating = gate(scan.spokes, kept, settings.frames, leading_encode(moments))
-            kept = list(gating.accepted)
+            gating = gate(scan.spokes, kept, settings.frames, leader, repair, pulse)
+        lead = scan.spokes[leader]
+        rhythm = gating.rhythm if gating else heartbeats_of(lead, lead.used, repair, pulse)
+        scan = surveyed.noting(**rhythm_attributes(rhythm)).scan
 
         def choose(encode: int) -> tuple[np.ndarray, np.ndarray]:
             return kept[encode], density_weights(scan.spokes[encode], kept[encode])
 
         selections = _select_each(scan, kept, choose, reweigh, settings, work_space)
-        coils = calibrate(scan, {e: selections[e] for e in calibration_encodes(moments)}, settings)
+        coils = calibrate(scan, {e: selections[e] for e in surveys}, surveys, settings)
         return cls(scan, settings, selections, coils, gating, reweigh)
 
     @property
@@ -69,16 +75,12 @@ class Imaging:
     @property
     def attributes(self) -> dict[str, object]:
         """What a result records of this stage. None stands for what does not apply."""
-        scan, gating, encode = self.scan, self.gating, self.calibration_encodes[0]
-        used = self.selections[encode]
-        cycle_s = gating.cycle_s if gating else cardiac_cycle_s(scan.spokes[encode], used.spokes)
+        scan, used = self.scan, self.selections[self.calibration_encodes[0]]
         return {
             "device": "cpu" if used.work_space.xp is np else "cuda",
             "spokes": len(used.spokes),
             "coils": scan.coil_count,
-            "cardiac_cycle_s": cycle_s,
             "quality_dead_coils": self.coils.dead_coils,
-            "quality_rejected_beats": gating.rejected_beats if gating else None,
             **scan.corrections,
         }
 

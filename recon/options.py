@@ -17,6 +17,11 @@ PANELS = {
         "subsampling": "Keep spokes at random, or the first in time, as stopping early gives.",
     },
     "Corrections": {
+        "interpolate_readout": "Resample readouts that have too little oversampling.",
+        "reject_spikes": "Leave out spokes with a spike.",
+        "reject_motion": "Leave out spokes spoilt by motion.",
+        "correct_drift": "Even out each spoke's phase and strength.",
+        "repair_triggers": "Mend missed and false ECG triggers.",
         "correct_delays": "Estimate and correct gradient delays.",
         "unwrap": "Unwrap velocities beyond venc.",
         "check_encoding": "Test the encoding against the vessels.",

@@ -42,6 +42,11 @@ class Settings:
         background: the polynomial fitted to static tissue. `auto` takes the third order only
             where held-out tissue clearly asks for it.
         subsampling: `first` keeps the first spokes in time, as stopping the scan early would.
+        interpolate_readout: resample readouts that have too little oversampling.
+        reject_spikes: leave out spokes with a spike.
+        reject_motion: leave out spokes that were taken while the subject was out of place.
+        correct_drift: even out each spoke's phase and strength, by the centre of k-space.
+        repair_triggers: put back missed ECG triggers, and take out false ones.
         device: `auto` takes a GPU that passes a check against the exact sum, else the CPU.
     """
 
@@ -54,12 +59,17 @@ class Settings:
     iterations: int | None = None
     regularisation: float | None = None
     virtual_coils: int | None = None
-    correct_delays: bool = False
+    correct_delays: bool = True
     unwrap: bool = True
     device: Device = "auto"
     check_encoding: bool = True
     background: BackgroundFit = "auto"
     subsampling: Subsampling = "random"
+    interpolate_readout: bool = True
+    reject_spikes: bool = True
+    reject_motion: bool = True
+    correct_drift: bool = True
+    repair_triggers: bool = True
 
     def __post_init__(self) -> None:
         lowest = {"accel": 1, "seed": 0, "frames": 1, "view_sharing": 0}

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recon.coils.dead import PROBED_SPOKES, dead_coils
+from recon.coils.dead import dead_coils
 from recon.coils.maps import espirit_maps, lowres_maps, merge_encodes
 from recon.coils.mixing import compression_matrix, mix, mixed_scan, whitening_matrix
 from recon.geometry import Shape
 from recon.nufft import Nufft
-from recon.plumbing.arrays import Array, namespace, to_host
+from recon.plumbing.arrays import Array, namespace
 from recon.plumbing.errors import InputError
-from recon.sampling.selection import Selection, stream_samples
+from recon.sampling.selection import Selection
+from recon.sampling.survey import Survey
 from recon.scan import RawScan
 from recon.settings import Settings
 
@@ -52,20 +53,26 @@ class _Centre:
     k: Array
     weights: Array
     samples: Array
-    dead_coils: int
+
+
+def calibration_radius(shape: Shape) -> np.ndarray:
+    """How far the maps reach in k-space along (x, y, z), in cycles per FOV."""
+    return np.maximum(np.array(shape[::-1]) / VOXELS_PER_RESOLUTION, LEAST_RADIUS).astype("f")
 
 
 def calibrate(
-    scan: RawScan, selections: Mapping[int, Selection], settings: Settings
+    scan: RawScan,
+    selections: Mapping[int, Selection],
+    surveys: Mapping[int, Survey],
+    settings: Settings,
 ) -> Calibration:
     """Estimate whitening, compression and maps from these encodes' selected spokes alone."""
-    shape = np.array(scan.parameters.geometry.shape)
-    radius_zyx = np.maximum(shape / VOXELS_PER_RESOLUTION, LEAST_RADIUS)
-    radius = radius_zyx[::-1].astype(np.float32)
-    centres = [_read_centre(scan, *item, radius) for item in selections.items()]
+    radius = calibration_radius(scan.parameters.geometry.shape)
+    centres = [_centre(own, surveys[encode], radius) for encode, own in selections.items()]
     if not any(centre.samples.any() for centre in centres):
         raise InputError("there is no signal at the centre of k-space")
-    xp, dead = namespace(centres[0].samples), centres[0].dead_coils
+    xp, first = namespace(centres[0].samples), next(iter(selections))
+    dead = len(dead_coils(scan.spokes[first].k[surveys[first].probed], surveys[first].probes))
     if scan.coil_count == 1:
         uniform = xp.ones((1, 1, 1, 1), np.complex64)
         return Calibration(scan, uniform, uniform, dead)
@@ -77,7 +84,7 @@ def calibrate(
         signals /= xp.abs(signals).max()
         matrix = compression_matrix(mix(matrix, signals), settings.virtual_coils) @ matrix
 
-    grid = np.ceil(MAP_VOXELS_PER_CYCLE * radius_zyx).astype(int)
+    grid = np.ceil(MAP_VOXELS_PER_CYCLE * radius[::-1]).astype(int)
     if settings.maps == "espirit":
         grid = np.minimum(grid, np.maximum(ESPIRIT_GRID, grid // 2))
     maps = lowres_maps(_coil_images(centres, matrix, tuple(grid), radius))
@@ -90,18 +97,14 @@ def calibrate(
     return Calibration(scan, maps, mix(matrix.conj().T, maps), dead)
 
 
-def _read_centre(scan: RawScan, encode: int, selection: Selection, radius: np.ndarray) -> _Centre:
-    """Read the samples within the ellipsoid of `radius` (x, y, z)."""
-    xp = namespace(selection.k)
-    inside = xp.square(selection.k) @ xp.asarray(radius**-2) < 1
-    spokes, samples = xp.nonzero(inside)
-    flat = xp.asarray(selection.spokes)[spokes] * inside.shape[1] + samples
-    probed = selection.spokes[:: 1 + len(selection.spokes) // PROBED_SPOKES]
-    parts, dead = [], 0
-    for coils in stream_samples(scan, [(encode, coils) for coils in scan.coil_batches()]):
-        parts.append(coils.reshape(len(coils), -1).take(flat, 1))
-        dead += len(dead_coils(scan.spokes[encode].k[probed], to_host(coils[:, probed])))
-    return _Centre(selection.k[inside], selection.weights[inside], xp.concatenate(parts), dead)
+def _centre(selection: Selection, survey: Survey, radius: np.ndarray) -> _Centre:
+    """Take the samples within the ellipsoid of `radius` (x, y, z)."""
+    xp, k = namespace(selection.k), selection.k[:, survey.columns]
+    inside = xp.square(k) @ xp.asarray(radius**-2) < 1
+    spokes, columns = xp.nonzero(inside)
+    flat = xp.asarray(selection.spokes)[spokes] * inside.shape[1] + columns
+    samples = survey.centre.reshape(len(survey.centre), -1).take(flat, 1)
+    return _Centre(k[inside], selection.weights[:, survey.columns][inside], samples)
 
 
 def _coil_images(

@@ -1,20 +1,144 @@
 """The corrections, in the order in which they run."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
-from recon.corrections.delays import correct_gradient_delays
-from recon.scan import RawScan
+import numpy as np
+
+from recon.coils.calibration import calibration_radius
+from recon.corrections import delays
+from recon.corrections.centre import RADIUS
+from recon.corrections.gains import (
+    is_uneven,
+    levelling,
+    scaled,
+    scaled_scan,
+    without_pulse,
+)
+from recon.corrections.motion import WINDOW_S, lone_misfits, moved_spokes
+from recon.corrections.readout import oversampled
+from recon.corrections.spikes import spiked_spokes
+from recon.corrections.surveyed import Surveyed
+from recon.sampling.heartbeats import heartbeats_of
+from recon.sampling.rays import Rays
+from recon.sampling.survey import survey
+from recon.scan import RawScan, Spokes, trajectory_groups
 from recon.settings import Settings
+from recon.velocity.encoding import calibration_encodes
 
-Correction: TypeAlias = Callable[[RawScan, Settings], RawScan]
-"""Learns from the kept spokes alone, and adds what it did to the new scan's `corrections`."""
-
-CORRECTIONS: Sequence[Correction] = (correct_gradient_delays,)
+Correction: TypeAlias = Callable[[Surveyed], Surveyed]
+"""Learns from the used spokes alone, and notes what it did."""
 
 
-def corrected(scan: RawScan, settings: Settings) -> RawScan:
-    """Apply every correction that `settings` leaves on."""
-    for correction in CORRECTIONS:
-        scan = correction(scan, settings)
-    return scan
+def reject_spikes(state: Surveyed) -> Surveyed:
+    encodes, spiked = state.scan.spokes, {}
+    for encode, own in state.surveys.items():
+        alike = (e for e in state.speakers if e != encode and encodes[e].k is encodes[encode].k)
+        spiked[encode] = spiked_spokes(encodes[encode], own, [state.surveys[e] for e in alike])
+    state = state.without(spiked).judged()
+    lone = {e: state.scan.spokes[e].used[lone_misfits(one)] for e, one in state.agreements.items()}
+    count = sum(map(len, (*spiked.values(), *lone.values())))
+    return state.without(lone).noting(quality_spike_spokes=count)
+
+
+def reject_motion(state: Surveyed) -> Surveyed:
+    state, dropped, found, looked_at = state.judged(), {}, 0, 0
+    lead, matrix_xyz = state.time_s(state.leader), np.array(state.scan.parameters.geometry.shape)
+    for encode, agreement in state.agreements.items():
+        spokes, time_s = state.scan.spokes[encode], state.time_s(encode)
+        if encode != state.leader and abs(time_s.mean() - lead.mean()) < WINDOW_S:
+            continue  # taken in turn with the leader, which speaks for it
+        moved = moved_spokes(agreement, time_s, _ends(spokes), matrix_xyz[::-1])
+        dropped[encode] = spokes.used[moved.dropped]
+        found, looked_at = found + int(moved.found.sum()), looked_at + len(time_s)
+    if not looked_at:
+        return state
+    return state.without(dropped).noting(
+        quality_moved_spokes=found,
+        quality_moved_share=found / looked_at,
+        moved_spokes_dropped=sum(map(len, dropped.values())),
+    )
+
+
+def correct_drift(state: Surveyed) -> Surveyed:
+    state, factors, phases, strengths = state.judged(), {}, [], []
+    turned = levelled = False
+    lead = np.ones(len(state.scan.spokes[state.leader].k), complex)
+    for encode, agreement in state.agreements.items():
+        spokes, gain = state.scan.spokes[encode], _gain(state, encode)
+        strength = np.abs(gain) / np.abs(gain).mean()
+        # The phase that all spokes share is flow. Spoke by spoke, the leader's drift hides none.
+        turn = np.exp(1j * np.angle(gain))
+        turn *= np.exp(-1j * np.angle(np.vdot(lead.take(spokes.used, mode="clip"), turn)))
+        turns = turned or is_uneven(np.angle(turn), agreement.misfit)
+        levels = levelled or is_uneven(strength - 1, agreement.misfit)
+        if encode == state.leader:
+            turned, levelled, lead[spokes.used] = turns, levels, turn if turns else 1
+        factor = turn.conj()[:, None] if turns else np.ones((len(turn), 1))
+        if levels:
+            power = state.surveys[encode].power[spokes.used].mean(axis=0)
+            factor = factor * levelling(strength, Rays.of(_ends(spokes)).direction, power)
+        if turns or levels:
+            factors[encode] = np.ones((len(spokes.k), factor.shape[1]), np.complex64)
+            factors[encode][spokes.used] = factor
+        phases.append(float(np.sqrt(np.mean(np.angle(turn) ** 2))) * turns)
+        strengths.append(float(strength.std()) * levels)
+    if not phases:
+        return state
+    surveys = dict(state.surveys)
+    for encode, factor in factors.items():
+        own = surveys[encode]
+        central = np.broadcast_to(factor, own.power.shape)[:, own.columns]
+        surveys[encode] = replace(own, centre=scaled(own.centre, central))
+    state = replace(state, scan=scaled_scan(state.scan, factors), surveys=surveys)
+    return state.noting(quality_phase_drift_rad=max(phases), quality_signal_change=max(strengths))
+
+
+def correct_delays(state: Surveyed) -> Surveyed:
+    state = state.judged()
+    encodes, lead = state.scan.spokes, state.judgements[state.leader]
+    each = np.stack([state.judgements[encode].delays for encode in range(len(encodes))])
+    moved: dict[tuple[int, bytes], Spokes] = {}
+    corrected_encodes = []
+    for spokes, group, own in zip(encodes, trajectory_groups(encodes), each, strict=True):
+        if (key := (group, own.tobytes())) not in moved:
+            moved[key] = delays.correct_delays(spokes, own)
+        corrected_encodes.append(replace(spokes, k=moved[key].k, density=moved[key].density))
+    state = replace(state, scan=replace(state.scan, spokes=tuple(corrected_encodes)))
+    if (each != lead.delays).any():
+        state = state.noting(gradient_delays_per_encode=each)
+    if lead.obstacle:
+        return state.noting(gradient_delays_note=lead.obstacle)
+    largest = float(np.abs(each).max())
+    return state.noting(gradient_delays_samples=lead.delays, quality_delay_samples=largest)
+
+
+CORRECTIONS: Sequence[Correction] = (reject_spikes, reject_motion, correct_drift, correct_delays)
+"""Each is named as its switch in `Settings`. Those that leave out spokes come first."""
+
+
+def corrected(scan: RawScan, settings: Settings) -> Surveyed:
+    """Read a scan once, and apply every correction that `settings` leaves on."""
+    scan = oversampled(scan) if settings.interpolate_readout else scan
+    chosen = [step for step in CORRECTIONS if getattr(settings, step.__name__)]
+    radii = dict.fromkeys(range(len(scan.spokes)) if chosen else (), RADIUS + 1)
+    radius = float(calibration_radius(scan.parameters.geometry.shape).max())
+    radii |= dict.fromkeys(calibration_encodes(scan.parameters.first_moments), radius)
+    state = Surveyed(scan, survey(scan, radii), {})
+    for step in chosen:
+        state = step(state)
+    return state
+
+
+def _ends(spokes: Spokes) -> np.ndarray:
+    return spokes.k[:, [0, -1]][spokes.used]
+
+
+def _gain(state: Surveyed, encode: int) -> np.ndarray:
+    """(used spoke,) complex, without the heartbeat's part."""
+    spokes, gain = state.scan.spokes[encode], state.agreements[encode].gain.astype(complex)
+    if rhythm := heartbeats_of(spokes, spokes.used):
+        order = np.argsort(state.time_s(encode), kind="stable")
+        gain[order] = without_pulse(gain[order], rhythm.phase[order])
+    return gain

@@ -8,7 +8,7 @@ import numpy as np
 
 from recon.plumbing.errors import InputError
 from recon.sampling.density import density_weights
-from recon.sampling.heartbeats import Heartbeats, find_heartbeats
+from recon.sampling.heartbeats import Heartbeats, heartbeats_of
 from recon.scan import Spokes
 
 MIN_SPOKES = 4
@@ -26,16 +26,14 @@ class Gating:
         phases: per encode, each accepted spoke's place in its beat, from 0 to just under 1.
             Interleaved encodes have equal ones.
         frames: how many there are.
-        cycle_s: the median R-R interval.
-        rejected_beats: missed triggers and other irregular beats.
+        rhythm: the leading encode's.
     """
 
     spokes: Sequence[Spokes]
     accepted: Sequence[np.ndarray]
     phases: Sequence[np.ndarray]
     frames: int
-    cycle_s: float
-    rejected_beats: int
+    rhythm: Heartbeats
 
     @cached_property
     def bins(self) -> Sequence[np.ndarray]:
@@ -69,7 +67,12 @@ class Gating:
 
 
 def gate(
-    spokes: Sequence[Spokes], kept: Sequence[np.ndarray], frames: int, leader: int | None = None
+    spokes: Sequence[Spokes],
+    kept: Sequence[np.ndarray],
+    frames: int,
+    leader: int | None = None,
+    repair: bool = True,
+    pulse: np.ndarray | None = None,
 ) -> Gating:
     """Sort each encode's kept spokes into cardiac frames, reading nothing of the dropped ones.
 
@@ -81,44 +84,58 @@ def gate(
         kept: per encode, sorted indices.
         frames: how many to make.
         leader: an encode, by default the middle one. No frame of another depends on encode 0.
+        repair: mend missed and false triggers.
+        pulse: of the leader's kept spokes, from `central_pulse`.
     """
     leader = len(spokes) // 2 if leader is None else leader
-    rhythms = [_heartbeats(*pair) for pair in zip(spokes, kept, strict=True)]
-    lead = rhythms[leader]
+    lead = _trusted(heartbeats_of(spokes[leader], kept[leader], repair, pulse))
     accepted, phases = [], []
-    for encode, rhythm in enumerate(rhythms):
-        if rhythm is None or lead is None:
-            raise InputError(
-                "cardiac frames need an ECG, and this scan has no usable one: its times since "
-                "the trigger (`ecg_s` in arrays) must show a heartbeat of 0.05 to 5 s"
-            )
-        follows = np.array_equal(kept[encode], kept[leader]) and _are_interleaved(rhythm, lead)
-        phase = (lead if follows else rhythm).phase
-        accepted.append(kept[encode][~np.isnan(phase)])
+    for own, indices in zip(spokes, kept, strict=True):
+        is_subset = np.isin(indices, kept[leader]).all()
+        if is_subset and _are_interleaved(own, spokes[leader], indices, lead.cycle_s):
+            phase = lead.phase[np.searchsorted(kept[leader], indices)]
+        else:
+            phase = _trusted(heartbeats_of(own, indices, repair), lead.cycle_s).phase
+        accepted.append(indices[~np.isnan(phase)])
         phases.append(phase[~np.isnan(phase)])
         fewest = np.bincount((phases[-1] * frames).astype(int), minlength=frames).min()
         if fewest < MIN_SPOKES:
             raise InputError(
                 f"frames: with {frames}, one frame has only {fewest} spokes; use fewer"
             )
-    assert lead is not None
-    return Gating(spokes, accepted, phases, frames, lead.cycle_s, lead.rejected)
+    return Gating(spokes, accepted, phases, frames, lead)
 
 
-def cardiac_cycle_s(spokes: Spokes, kept: np.ndarray) -> float | None:
-    """Return the median R-R interval that one encode's kept spokes saw, or None without an ECG."""
-    rhythm = _heartbeats(spokes, kept)
-    return None if rhythm is None else rhythm.cycle_s
+def rhythm_attributes(rhythm: Heartbeats | None) -> dict[str, object]:
+    """What a result records of the heartbeat."""
+    if rhythm is None or rhythm.doubt:
+        return {"heart_rate_note": rhythm and rhythm.doubt}
+    return {
+        "cardiac_cycle_s": rhythm.cycle_s,
+        "quality_heart_rate_bpm": 60 / rhythm.cycle_s,
+        "quality_rejected_beats": rhythm.rejected,
+        "quality_missed_triggers": rhythm.missed,
+        "quality_false_triggers": rhythm.false,
+    }
 
 
-def _heartbeats(spokes: Spokes, kept: np.ndarray) -> Heartbeats | None:
-    if spokes.ecg_s is None:
-        return None
-    return find_heartbeats(
-        spokes.ecg_s[kept], None if spokes.time_s is None else spokes.time_s[kept]
-    )
+def _trusted(rhythm: Heartbeats | None, expected_s: float | None = None) -> Heartbeats:
+    if rhythm is None:
+        raise InputError(
+            "cardiac frames need an ECG, and this scan has no usable one: its times since "
+            "the trigger (`ecg_s` in arrays) must show a heartbeat of 0.05 to 5 s"
+        )
+    doubt = rhythm.doubt
+    if expected_s and not 0.6 < rhythm.cycle_s / expected_s < 1.6:
+        doubt = f"one encode has a cycle of {expected_s:.2f} s and another {rhythm.cycle_s:.2f} s"
+    if doubt:
+        remedy = "--no-repair-triggers takes them as they are"
+        raise InputError(f"the ECG's triggers give no cardiac frames: {doubt}; {remedy}")
+    return rhythm
 
 
-def _are_interleaved(one: Heartbeats, other: Heartbeats) -> bool:
-    apart = np.abs((one.phase - other.phase + 0.5) % 1 - 0.5)
-    return bool(np.mean(apart < INTERLEAVED) > 0.8 * np.mean(~np.isnan(other.phase)))
+def _are_interleaved(one: Spokes, other: Spokes, indices: np.ndarray, cycle_s: float) -> bool:
+    if one.ecg_s is None or other.ecg_s is None:
+        return False
+    apart = np.abs(one.ecg_s[indices] - other.ecg_s[indices])
+    return bool(np.mean(apart < INTERLEAVED * cycle_s) > 0.7 * np.mean(~np.isnan(apart)))

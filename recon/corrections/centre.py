@@ -1,0 +1,205 @@
+"""A model of the centre of k-space, against which each spoke is judged.
+
+Near k = 0 the spokes oversample a function that has few degrees of freedom, because the object is
+bounded. So one small image per coil must explain all of them, once each spoke is given its own
+complex gain and is moved to where the gradient delays put it. This carries the idea of RING
+(Rosenzweig et al., doi 10.1002/mrm.27506), that spokes must agree where they meet, to 3D, where
+delayed spokes do not meet.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import cholesky, eigh, solve, solve_triangular
+
+from recon.plumbing.arrays import to_host
+from recon.sampling.survey import Survey
+from recon.scan import Spokes
+
+RADIUS = 2.0
+"""Cycles per FOV: the part of k-space that is modelled."""
+
+OBJECT_RADIUS = 0.8
+"""In FOVs."""
+
+MIN_SPOKES, FITTED_SPOKES = 30, 160
+SAMPLES_PER_SPOKE = 7
+VIRTUAL_COILS = 4
+SOFTEST = 1e-3
+"""The least penalty on the images' energy, per sample."""
+
+SPOKES_PER_CHUNK = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Centre:
+    """The central samples of one encode's used spokes.
+
+    Attributes:
+        k: (spoke, sample, 3) in cycles per FOV.
+        step: (spoke, sample, 3), the move in k from one sample to the next.
+        samples: (spoke, sample, coil) complex64, of the strongest virtual coils, on a scale of 1.
+    """
+
+    k: np.ndarray
+    step: np.ndarray
+    samples: np.ndarray
+
+    @classmethod
+    def of(cls, spokes: Spokes, survey: Survey) -> Self:
+        k = spokes.k[:, survey.columns][spokes.used]
+        near = np.flatnonzero(np.linalg.norm(k[:: 1 + len(k) // 50], axis=-1).min(axis=0) <= 3)
+        part = slice(max(near[0] - 3, 0), near[-1] + 4) if len(near) else slice(None)
+        return cls.from_samples(k[:, part], to_host(survey.centre[:, :, part])[:, spokes.used])
+
+    @classmethod
+    def from_samples(cls, k: np.ndarray, samples: np.ndarray) -> Self:
+        """Take (spoke, sample, 3) coordinates and (coil, spoke, sample) samples."""
+        some = samples[:, _some(len(k))].reshape(len(samples), -1).astype(complex)
+        powers, modes = np.linalg.eigh(some @ some.conj().T / min(len(k), FITTED_SPOKES))
+        mixing = modes[:, -VIRTUAL_COILS:].conj() / (np.sqrt(powers[-1]) or 1)
+        mixed = samples.reshape(len(samples), -1).T @ mixing.astype(np.complex64)
+        k = k.astype(np.float32)
+        return cls(k, np.gradient(k, axis=1), mixed.astype(np.complex64).reshape(*k.shape[:2], -1))
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why these spokes cannot be modelled, if they cannot."""
+        if len(self.k) < MIN_SPOKES:
+            return f"there are fewer than {MIN_SPOKES} spokes"
+        radius = np.linalg.norm(self.some().k, axis=-1)
+        if np.quantile(radius.min(axis=1), 0.9) > 1 or np.median((radius <= RADIUS).sum(1)) < 2:
+            return "the spokes do not sample the centre of k-space"
+        return None if self.some().samples.any() else "the samples are all zero"
+
+    def some(self) -> Self:
+        """As many spokes as a fit needs."""
+        rows = _some(len(self.k))
+        return replace(self, k=self.k[rows], step=self.step[rows], samples=self.samples[rows])
+
+    def delayed(self, delays: np.ndarray) -> Self:
+        """Move the samples by (3, 3) delays, and keep a few of each spoke within `RADIUS`."""
+        k = self.k + self.step @ delays.T.astype(np.float32)
+        distance2 = np.einsum("sni,sni->sn", k, k)
+        count = max(int(np.quantile((distance2 <= RADIUS**2).sum(axis=1), 0.1)), 2)
+        nearest = np.sort(np.argsort(distance2, axis=1, kind="stable")[:, :count], axis=1)
+        picks = np.linspace(0, count - 1, min(count, SAMPLES_PER_SPOKE)).round().astype(int)
+        chosen = np.arange(len(k))[:, None], nearest[:, picks]
+        return replace(self, k=k[chosen], step=self.step[chosen], samples=self.samples[chosen])
+
+
+class Agreement(NamedTuple):
+    """How each spoke compares with the images.
+
+    Attributes:
+        gain: (spoke,) complex, on a scale and phase common to all.
+        misfit: (spoke,) what the gain leaves unexplained, over the size of the signal.
+        shift: (spoke, 3) the move of the object, in FOVs, that explains most of that, times
+            `leverage`. One spoke sees only the move along itself.
+        leverage: (spoke, 3, 3).
+    """
+
+    gain: np.ndarray
+    misfit: np.ndarray
+    shift: np.ndarray
+    leverage: np.ndarray
+
+
+class Model:
+    """The images and the gains that best explain a few spokes, as `Centre.delayed` gives them.
+
+    With the images projected out, the misfit is a quadratic form in the inverse gains. Those are
+    therefore its least eigenvector, which needs no first guess, however the phases scatter.
+    """
+
+    def __init__(self, centre: Centre, stiffness: float = SOFTEST) -> None:
+        self.centre, self.waves = centre, _waves(centre.k)
+        spokes, length, _ = centre.samples.shape
+        flat = self.waves.reshape(spokes * length, -1)
+        normal = flat.T @ flat + np.float32(stiffness * len(flat)) * np.eye(len(flat.T), dtype="f")
+        factor = cholesky(normal, lower=True, check_finite=False)
+        self.basis = solve_triangular(factor, flat.T, lower=True, check_finite=False).T
+        size = np.linalg.norm(centre.samples, axis=(1, 2))
+        # A spoke with no signal must not pass for the one that fits best.
+        self.unit = centre.samples / np.where(size > 0, size, 1)[:, None, None]
+        parts = _times(self.basis.reshape(spokes, length, -1).swapaxes(1, 2), self.unit)
+        parts = parts.reshape(spokes, -1)
+        self.form = np.eye(spokes) - parts.conj() @ parts.T
+        self.inverse_gain = eigh(self.form, subset_by_index=(0, 0))[1][:, 0]
+        self.signal = (self.inverse_gain[:, None, None] * self.unit).astype(np.complex64)
+        explained = _times(self.basis.T, self.signal.reshape(len(flat), -1))
+        self.images = np.ascontiguousarray(solve_triangular(factor.T, explained))
+
+    def delay_step(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a Gauss-Newton step along (direction, 3, 3) delays, and its standard errors."""
+        cosines, sines = np.split(self.images, 2)
+        slopes = [
+            _times(self.waves, np.vstack([rate * sines, -rate * cosines]))
+            for rate in _rates()[..., None]
+        ]
+        moves = np.einsum("dij,snj->snid", directions.astype(np.float32), self.centre.step)
+        effects = self._unexplained(np.stack(slopes, axis=-1) @ moves)
+        residual = self._unexplained(self.signal).ravel()
+        by_gains = np.einsum("snc,sncd->sd", self.unit.conj(), effects)
+        effects = effects.reshape(-1, len(directions)).astype(complex)
+        fixed = self.form + np.outer(self.inverse_gain, self.inverse_gain.conj())
+        normal = effects.conj().T @ effects - by_gains.conj().T @ solve(fixed, by_gains)
+        inverse = np.linalg.inv(normal.real + 1e-9 * np.eye(len(normal)))
+        # Spokes err as wholes, as when the blood pulses, so each is one observation.
+        scores = (effects.conj() * residual[:, None]).real.reshape(len(by_gains), -1, len(normal))
+        steps = scores.sum(axis=1) @ inverse
+        freedom = max(1 - np.square(self.basis).sum() / len(self.basis), 0.1)
+        return steps.sum(axis=0), np.linalg.norm(steps, axis=0) / freedom
+
+    def compare(self, centre: Centre) -> Agreement:
+        """Judge any of the encode's spokes, as `Centre.delayed` gives them."""
+        starts = range(0, len(centre.k), SPOKES_PER_CHUNK)
+        chunks = (centre.k[start : start + SPOKES_PER_CHUNK] for start in starts)
+        expected = np.concatenate([_times(_waves(k), self.images) for k in chunks])
+        power = np.square(np.abs(expected)).sum(axis=2) + 1e-30
+        size = np.sqrt(power.sum(axis=1))
+        expected, power = expected / size[:, None, None], power / size[:, None] ** 2
+        gain = np.einsum("snc,snc->s", expected.conj(), centre.samples)
+        error = centre.samples / np.where(gain == 0, 1, gain)[:, None, None] - expected
+        # A move by r multiplies the samples by exp(−2πi k·r), whose mean went into the gain.
+        rates = -2 * np.pi * (centre.k - power[:, None] @ centre.k)
+        turn = (expected.conj() * error).sum(axis=2).imag
+        leverage = (rates * power[..., None]).swapaxes(1, 2) @ rates
+        misfit = np.linalg.norm(error, axis=(1, 2))
+        return Agreement(gain / size, misfit, (turn[:, None] @ rates)[:, 0], leverage)
+
+    def _unexplained(self, values: np.ndarray) -> np.ndarray:
+        flat = values.reshape(len(self.basis), -1)
+        return (flat - _times(self.basis, _times(self.basis.T, flat))).reshape(values.shape)
+
+
+def _some(count: int) -> np.ndarray:
+    # A regular stride could alias with the interleaving, and pick only a few directions.
+    return np.sort(np.random.default_rng(0).permutation(count)[:FITTED_SPOKES])
+
+
+def _times(real: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The matrix product of float32 and complex arrays, without making the first complex."""
+    parts = np.ascontiguousarray(values, np.complex64).view(np.float32)
+    return (real @ parts).view(np.complex64)
+
+
+def _waves(k: np.ndarray) -> np.ndarray:
+    """Return (..., wave) for (..., 3): the cosine and sine of each pair of opposite voxels."""
+    angle = (k.reshape(-1, 3) @ _rates()).reshape(*k.shape[:-1], -1)
+    return np.concatenate([np.cos(angle), np.sin(angle)], axis=-1)
+
+
+@cache
+def _rates() -> np.ndarray:
+    """2π times the (3, voxel) positions in FOVs of half a body-centred lattice.
+
+    That lattice describes a ball of k-space with the fewest voxels.
+    """
+    pitch = np.sqrt(2) / (2 * RADIUS + 1.5)
+    corners = np.mgrid[-5:6, -5:6, -5:6].reshape(3, -1)
+    voxels = pitch * np.hstack([corners, corners + 0.5])
+    half = (np.linalg.norm(voxels, axis=0) <= OBJECT_RADIUS) & ((1e4, 1e2, 1) @ voxels >= 0)
+    return (2 * np.pi * voxels[:, half]).astype(np.float32)

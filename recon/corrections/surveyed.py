@@ -1,0 +1,105 @@
+"""What the corrections hand on to each other.
+
+The calibration encodes speak for all encodes, and any other only for itself, so that nothing in the
+3-point input is learnt from the reference.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from recon.corrections.centre import Agreement, Centre
+from recon.corrections.delays import NO_DELAYS, estimate_delays
+from recon.sampling.survey import Survey
+from recon.scan import RawScan, Spokes
+from recon.velocity.encoding import calibration_encodes, leading_encode
+
+USUAL_SPOKE_INTERVAL_S = 0.03
+"""Stands in where a scan has no clock."""
+
+
+class Judgement(NamedTuple):
+    """What the centre of k-space says of one encode's used spokes.
+
+    Attributes:
+        delays: (3, 3) in samples. Encodes that do not clearly differ share the leader's array.
+        obstacle: why they could not be estimated.
+        agreement: None if the centre cannot be modelled.
+    """
+
+    delays: np.ndarray
+    obstacle: str | None
+    agreement: Agreement | None
+
+
+@dataclass(frozen=True, eq=False)
+class Surveyed:
+    """A scan, and what one pass over its samples gathered.
+
+    Attributes:
+        scan: as corrected so far.
+        surveys: by encode, corrected likewise.
+        judgements: by encode; empty until `judged`, and again once spokes are left out.
+    """
+
+    scan: RawScan
+    surveys: Mapping[int, Survey]
+    judgements: Mapping[int, Judgement]
+
+    @property
+    def speakers(self) -> tuple[int, ...]:
+        return calibration_encodes(self.scan.parameters.first_moments)
+
+    @property
+    def leader(self) -> int:
+        return leading_encode(self.scan.parameters.first_moments)
+
+    @property
+    def agreements(self) -> dict[int, Agreement]:
+        """Of the judged encodes that could be modelled, the leader first."""
+        return {e: one.agreement for e, one in self.judgements.items() if one.agreement}
+
+    def judged(self) -> Self:
+        if self.judgements:
+            return self
+        geometry, expected, judgements = self.scan.parameters.geometry, NO_DELAYS, {}
+        fov_xyz = (geometry.voxel_size_mm * geometry.shape)[::-1]
+        for encode in sorted(self.surveys, key=lambda encode: encode != self.leader):
+            centre = Centre.of(self.scan.spokes[encode], self.surveys[encode])
+            delays, model, obstacle = estimate_delays(centre, fov_xyz, expected)
+            agreement = model.compare(centre.delayed(delays)) if model else None
+            judgements[encode] = Judgement(delays, obstacle, agreement)
+            expected = judgements[self.leader].delays
+        return replace(self, judgements=judgements)
+
+    def noting(self, **facts: Any) -> Self:
+        record = {**self.scan.corrections, **facts}
+        return replace(self, scan=replace(self.scan, corrections=record))
+
+    def without(self, spoilt: Mapping[int, np.ndarray]) -> Self:
+        """Leave out each encode's `spoilt` spokes, and those of the speakers in all.
+
+        The streaks of static tissue cancel in the velocities only if the encodes share spokes.
+        """
+        if not any(map(len, spoilt.values())):
+            return self
+        encodes = self.scan.spokes
+
+        def keep(encode: int, spokes: Spokes) -> Spokes:
+            alike = (e for e in self.speakers if len(encodes[e].k) == len(spokes.k))
+            lists = [spoilt[e] for e in (encode, *alike) if e in spoilt]
+            kept = np.setdiff1d(spokes.used, np.concatenate([spokes.used[:0], *lists]))
+            # Where nearly all spokes are spoilt, there is nothing better to keep.
+            return replace(spokes, kept=kept) if 5 * len(kept) > len(spokes.used) else spokes
+
+        scan = replace(self.scan, spokes=tuple(keep(*item) for item in enumerate(encodes)))
+        return replace(self, scan=scan, judgements={})
+
+    def time_s(self, encode: int) -> np.ndarray:
+        """(used spoke,) when each was taken."""
+        spokes = self.scan.spokes[encode]
+        if spokes.time_s is not None and np.ptp(clock := spokes.time_s[spokes.used]) > 0:
+            return clock
+        return USUAL_SPOKE_INTERVAL_S * spokes.used
