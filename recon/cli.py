@@ -9,6 +9,7 @@ import typer
 from recon.options import SharedOptions, with_shared_options
 from recon.plumbing.console import run, say
 from recon.plumbing.errors import InputError
+from recon.plumbing.locks import reserved_file
 from recon.settings import METHODS, Device, MapMethod, Settings
 from recon.version import __version__
 
@@ -100,7 +101,8 @@ def recon_radial(
         return
     raw = _simulated(flags, frames) if scan is None else formats.read_scan(scan, flags=flags)
     output = output or Path(f"{scan.resolve().stem if scan else 'simulated'}_r{accel:g}.h5")
-    written = _write_all(raw, output, settings, export, overwrite, is_simulated=scan is None)
+    with reserved_file(output):
+        written = _write_all(raw, output, settings, export, overwrite, is_simulated=scan is None)
     say(f"Wrote {_listed(written)} in {time.perf_counter() - started:.1f} s")
 
 

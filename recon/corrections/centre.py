@@ -30,6 +30,9 @@ VIRTUAL_COILS = 4
 SOFTEST = 1e-3
 """The least penalty on the images' energy, per sample."""
 
+EVEN = 0.005
+"""The spread of gains that need no model."""
+
 SPOKES_PER_CHUNK = 256
 
 
@@ -112,10 +115,11 @@ class Model:
 
     With the images projected out, the misfit is a quadratic form in the inverse gains. Those are
     therefore its least eigenvector, which needs no first guess, however the phases scatter.
+    Without `has_gains`, all spokes have the same gain.
     """
 
-    def __init__(self, centre: Centre, stiffness: float = SOFTEST) -> None:
-        self.centre, self.waves = centre, _waves(centre.k)
+    def __init__(self, centre: Centre, stiffness: float = SOFTEST, has_gains: bool = True) -> None:
+        self.centre, self.waves, self.form = centre, _waves(centre.k), None
         spokes, length, _ = centre.samples.shape
         flat = self.waves.reshape(spokes * length, -1)
         normal = flat.T @ flat + np.float32(stiffness * len(flat)) * np.eye(len(flat.T), dtype="f")
@@ -124,13 +128,23 @@ class Model:
         size = np.linalg.norm(centre.samples, axis=(1, 2))
         # A spoke with no signal must not pass for the one that fits best.
         self.unit = centre.samples / np.where(size > 0, size, 1)[:, None, None]
-        parts = _times(self.basis.reshape(spokes, length, -1).swapaxes(1, 2), self.unit)
-        parts = parts.reshape(spokes, -1)
-        self.form = np.eye(spokes) - parts.conj() @ parts.T
-        self.inverse_gain = eigh(self.form, subset_by_index=(0, 0))[1][:, 0]
+        self.inverse_gain = size / np.linalg.norm(size)
+        if has_gains:
+            parts = _times(self.basis.reshape(spokes, length, -1).swapaxes(1, 2), self.unit)
+            parts = parts.reshape(spokes, -1)
+            self.form = np.eye(spokes) - parts.conj() @ parts.T
+            self.inverse_gain = eigh(self.form, subset_by_index=(0, 0))[1][:, 0]
         self.signal = (self.inverse_gain[:, None, None] * self.unit).astype(np.complex64)
         explained = _times(self.basis.T, self.signal.reshape(len(flat), -1))
         self.images = np.ascontiguousarray(solve_triangular(factor.T, explained))
+
+    @classmethod
+    def simplest(cls, centre: Centre) -> Self:
+        """Give the spokes their own gains only if they need them, since gains can hide much else."""
+        plain = cls(centre, has_gains=False)
+        gain, misfit, *_ = plain.compare(centre)
+        is_even = np.std(gain) <= max(EVEN, np.median(misfit) / 2) * np.abs(gain.mean())
+        return plain if is_even else cls(centre)
 
     def delay_step(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a Gauss-Newton step along (direction, 3, 3) delays, and its standard errors."""
@@ -144,8 +158,10 @@ class Model:
         residual = self._unexplained(self.signal).ravel()
         by_gains = np.einsum("snc,sncd->sd", self.unit.conj(), effects)
         effects = effects.reshape(-1, len(directions)).astype(complex)
-        fixed = self.form + np.outer(self.inverse_gain, self.inverse_gain.conj())
-        normal = effects.conj().T @ effects - by_gains.conj().T @ solve(fixed, by_gains)
+        normal = effects.conj().T @ effects
+        if self.form is not None:  # what the gains can mimic says nothing of the delays
+            scaled = self.form + np.outer(self.inverse_gain, self.inverse_gain.conj())
+            normal -= by_gains.conj().T @ solve(scaled, by_gains)
         inverse = np.linalg.inv(normal.real + 1e-9 * np.eye(len(normal)))
         # Spokes err as wholes, as when the blood pulses, so each is one observation.
         scores = (effects.conj() * residual[:, None]).real.reshape(len(by_gains), -1, len(normal))

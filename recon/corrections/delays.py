@@ -14,16 +14,17 @@ from recon.corrections.centre import RADIUS, SOFTEST, Centre, Model
 from recon.sampling.rays import Rays
 from recon.scan import Spokes
 
-MAX_STEPS = 15
+MAX_STEPS = 12
+MAX_MISFIT = 0.5
 STIFFEST = 0.1
 CLEARLY = 4.0
 """Standard errors."""
 
 MAX_DELAY = 5.0
-MAX_UNCERTAINTY = 0.1
+PRECISE, MAX_UNCERTAINTY = 0.01, 0.1
 WITHIN_REACH = 0.25
 NEGLIGIBLE = 0.02
-"""The last four are in samples."""
+"""These are all in samples."""
 
 NO_DELAYS = np.zeros((3, 3))
 
@@ -49,30 +50,27 @@ def estimate_delays(
     if obstacle := centre.obstacle:
         return Estimate(expected, None, obstacle)
     centre, directions = centre.some(), _directions(fov_xyz)
-    first, rays = Model(centre.delayed(expected)), Rays.of(centre.k)
+    first, rays = Model.simplest(centre.delayed(expected)), Rays.of(centre.k)
     if not rays.are_radial or np.median(rays.near) < 0.75 * RADIUS:
         return Estimate(expected, first, "the spokes do not run through k = 0 and out again")
     step, error = first.delay_step(directions)
-    delays, stiffness = _from_echo_peaks(rays, centre.samples, directions), STIFFEST
+    guess = _from_echo_peaks(rays, centre.samples, directions)
+    is_near = max(np.abs(guess - expected).max(), np.abs(step).max()) <= WITHIN_REACH
+    if is_near and error.max() <= PRECISE and not _is_clear(step, error):
+        return Estimate(expected, first)
     # From further off a step can stall. Stiff images then lead, which cannot bend to wrong delays.
-    if max(np.abs(delays - expected).max(), np.abs(step).max()) <= WITHIN_REACH:
-        if error.max() <= MAX_UNCERTAINTY and not _is_clear(step, error):
-            return Estimate(expected, first)
-        delays, stiffness = expected + np.tensordot(step, directions, 1), SOFTEST
-    for _ in range(MAX_STEPS):
-        if not np.abs(np.diagonal(delays)).max() <= MAX_DELAY:
-            break
-        model = Model(centre.delayed(delays), stiffness)
-        step, error = model.delay_step(directions)
-        if stiffness == SOFTEST and (np.abs(step) < np.maximum(0.002, 0.3 * error)).all():
-            if error.max() > MAX_UNCERTAINTY:
-                break
-            change = np.linalg.lstsq(directions.reshape(-1, 9).T, (delays - expected).ravel())[0]
-            return (
-                Estimate(delays, model) if _is_clear(change, error) else Estimate(expected, first)
-            )
-        delays = delays + np.tensordot(step, directions, 1)
-        stiffness = max(stiffness / 5, SOFTEST)
+    start = (expected, SOFTEST) if is_near else (guess, STIFFEST)
+    delays, error = _refine(centre, directions, *start, has_gains=True)
+    if error.max() > PRECISE:
+        # With few coils, or spokes from one hemisphere, free gains can pass for delays.
+        plain = _refine(centre, directions, *start, has_gains=False)
+        delays, error = plain if plain[1].max() < error.max() else (delays, error)
+    if error.max() <= MAX_UNCERTAINTY:
+        model = Model.simplest(centre.delayed(delays))
+        if np.median(model.compare(model.centre).misfit) <= MAX_MISFIT:
+            change = np.linalg.lstsq(directions.reshape(-1, 9).T, (delays - expected).ravel(), -1)
+            is_clear = _is_clear(change[0], error)
+            return Estimate(delays, model) if is_clear else Estimate(expected, first)
     return Estimate(expected, first, "no delay makes the spokes agree")
 
 
@@ -83,6 +81,21 @@ def correct_delays(spokes: Spokes, delays: np.ndarray) -> Spokes:
     k = np.gradient(spokes.k, axis=1).reshape(-1, 3) @ delays.T.astype(np.float32)
     k += spokes.k.reshape(-1, 3)
     return replace(spokes, k=k.reshape(spokes.k.shape), density=None)
+
+
+def _refine(
+    centre: Centre, directions: np.ndarray, delays: np.ndarray, stiffness: float, has_gains: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Improve (3, 3) delays until they settle. Their standard errors are infinite if they don't."""
+    for _ in range(MAX_STEPS):
+        if not np.abs(np.diagonal(delays)).max() <= MAX_DELAY:
+            break
+        step, error = Model(centre.delayed(delays), stiffness, has_gains).delay_step(directions)
+        delays = delays + np.tensordot(step, directions, 1)
+        if stiffness == SOFTEST and (np.abs(step) < np.maximum(0.002, 0.3 * error)).all():
+            return delays, error
+        stiffness = max(stiffness / 5, SOFTEST)
+    return delays, np.full(len(directions), np.inf)
 
 
 def _is_clear(change: np.ndarray, error: np.ndarray) -> bool:
@@ -105,4 +118,6 @@ def _from_echo_peaks(rays: Rays, samples: np.ndarray, directions: np.ndarray) ->
     peak = (sharpened * rays.position).sum(axis=1) / (sharpened.sum(axis=1) + 1e-30)
     early = -peak / np.median(np.diff(rays.position, axis=1), axis=1)
     design = np.einsum("si,dij,sj->sd", rays.direction, directions, rays.direction)
-    return np.tensordot(np.linalg.lstsq(design, early, rcond=1e-4)[0], directions, 1)
+    # The object's own phase moves the echo too, by an amount that changes sign with u.
+    terms = np.linalg.lstsq(np.hstack([design, rays.direction]), early, rcond=1e-2)[0]
+    return np.tensordot(terms[: len(directions)], directions, 1)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import median_filter, uniform_filter1d
+from scipy.ndimage import binary_propagation, median_filter, uniform_filter1d
 from scipy.spatial import KDTree
 
 from recon.corrections.centre import Agreement
@@ -21,8 +21,8 @@ LONE_MISFIT, LONE_FACTOR = 0.15, 5.0
 LASTING_MISFIT, LASTING_FACTOR = 0.03, 3.0
 """Likewise for a window's median, against the quiet quarter of the scan."""
 
-TRADES = ((0.5, 1 / 3), (1.5, 0.6))
-"""A shift in voxels, and the largest share of the spokes that is worth giving up for it."""
+TRADES = ((1.0, 1 / 3), (2.0, 0.6))
+"""A shift in voxels, and the largest share of the signal's energy that is worth giving up for it."""
 
 WIDEST_GAP = 3.0
 """In spacings between evenly spread spokes."""
@@ -60,12 +60,14 @@ def moved_spokes(
     lasting = median_filter(agreement.misfit[order], window, mode="reflect")
     differs = lasting > max(LASTING_MISFIT, LASTING_FACTOR * np.quantile(lasting, 0.25))
     voxels = _displacement(agreement, order, window, matrix_xyz)
-    back = np.argsort(order)
-    found = (differs | (voxels > TRADES[0][0]))[back]
-    for least, share in TRADES:
-        # Of two places that are held about as long, `voxels` knows which to keep.
-        for spoilt in (differs | (voxels > least), voxels > least):
-            if 0 < spoilt.mean() <= share:
+    energy, back = median_filter(np.abs(agreement.gain[order]), window) ** 2, np.argsort(order)
+    # The window blurs each end of a movement, which lies where the shift is half as large.
+    shifted = [binary_propagation(voxels > least, mask=voxels > least / 2) for least, _ in TRADES]
+    found = (differs | shifted[0])[back]
+    for is_shifted, (_, share) in zip(shifted, TRADES, strict=True):
+        # Of two places that are held about as long, only the shift knows which to keep.
+        for spoilt in (differs | is_shifted, is_shifted):
+            if 0 < energy[spoilt].sum() <= share * energy.sum():
                 return Moved(found, _spare(spoilt[back], ends))
     return Moved(found, none)
 
@@ -85,7 +87,7 @@ def _displacement(
     variance = uniform_filter1d(np.square(scatter).sum(axis=1), window) / window
     place = place[..., 0] * matrix_xyz
     some = place[:: 1 + len(place) // 300]
-    company = np.exp(-np.square(some[:, None] - some).sum(axis=-1) / TRADES[0][0] ** 2).sum(axis=1)
+    company = np.exp(-np.square(some[:, None] - some).sum(axis=-1) * 4).sum(axis=1)
     return np.linalg.norm(place - some[company.argmax()], axis=1) - 2 * np.sqrt(np.abs(variance))
 
 

@@ -25,7 +25,6 @@ _LABELS = {
     "quality_aliased_share": "aliased vessel voxels {:.1%}",
     "quality_static_offset_cm_s": "static offset {:.2f} cm/s",
     "quality_dead_coils": "dead coils {}",
-    "quality_rejected_beats": "rejected beats {}",
 }
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from recon.quality.figures import summarise
 from recon.quality.table import quality_flags
 from recon.result import Result
+from recon.sampling.notes import acquisition_notes
 from recon.scan import ASSUMED
 
 
@@ -31,10 +30,7 @@ def summary(result: Result) -> str:
     """The headline, what the result holds, its quality, and what the user should know."""
     made = result.attributes
     lines = [headline(result), f"Holds: {', '.join(result.volumes)}", f"Quality: {summarise(made)}"]
-    if "gradient_delays_samples" in made:
-        x, y, z = np.diagonal(made["gradient_delays_samples"])
-        lines.append(f"Gradient delays: x {x:.2f}, y {y:.2f}, z {z:.2f} samples")
-    lines += velocity_notes(made)
+    lines += acquisition_notes(made) + velocity_notes(made)
     if made.get("fov_origin") == ASSUMED:
         lines.append("The scan has no FOV, so voxels are taken as 1 mm; give --fov.")
     if flags := quality_flags(made):

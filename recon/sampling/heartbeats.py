@@ -178,7 +178,7 @@ def _cut_at(ecg_s: np.ndarray, cycle_s: float) -> Heartbeats:
     phase = _within(ecg_s / cycle_s, 1)
     spread = np.sort(phase[~np.isnan(phase)])
     unevenness = np.abs(spread - np.linspace(0, 1, len(spread))).max()
-    is_sound = unevenness < 0.07 + 1.6 / np.sqrt(len(spread)) and overdue.mean() < 0.25
+    is_sound = unevenness < 0.07 + 1.6 / np.sqrt(len(spread)) and np.isnan(phase).mean() < 0.18
     doubt = "many triggers are missed or false, and the scan has no time stamps to mend them by"
     # Without beat numbers, alternate ones keep the pulse from seeming to have half the rate.
     cycles = phase + np.arange(len(phase)) % 2

@@ -9,10 +9,13 @@ LATEST_T_WAVE_S = 0.5
 MOST_BEATS = 8
 """From one true trigger to the next."""
 
-VARIATION = 0.08
+VARIATION = 0.07
 """The usual SD of a beat's length, over the cycle."""
 
-FALSE_COST, MISSED_COST, IRREGULAR_COST = 2.0, 1.0, 4.0
+OFTEN = 0.35
+"""Of the commonest time between triggers. With every third missed, one cycle is half as common."""
+
+FALSE_COST, MISSED_COST, IRREGULAR_COST = 3.0, 1.0, 4.0
 """Negative log-likelihoods, roughly."""
 
 
@@ -30,28 +33,28 @@ def are_t_waves(triggers_s: np.ndarray) -> np.ndarray:
 
 
 def common_cycle_s(triggers_s: np.ndarray) -> float:
-    """Return the longest time of which most gaps between triggers are small multiples."""
-    gaps = np.diff(triggers_s)
-    candidates = np.quantile(gaps, np.linspace(0.02, 0.98, 97), method="nearest")[:, None]
-    beats = np.maximum(np.rint(gaps / candidates), 1)
-    errors = (gaps / candidates - beats) / VARIATION
-    support = np.exp(-(errors**2) / (2 * beats)) * 0.8 ** (beats - 1)
-    best = support.sum(axis=1).argmax()
-    fits = np.abs(errors[best]) * VARIATION <= TOLERANCE
-    return float(np.median((gaps / beats[best])[fits]))
+    """Return the shortest time that often lies between triggers, whatever others come between."""
+    lags = np.concatenate([triggers_s[skip:] - triggers_s[:-skip] for skip in (1, 2, 3)])
+    candidates = np.quantile(lags, np.linspace(0, 1, 200), method="nearest")
+    support = np.exp(-(((lags / candidates[:, None] - 1) / VARIATION) ** 2) / 2).sum(axis=1)
+    cycle_s = candidates[np.argmax(support >= OFTEN * support.max())]
+    for _ in range(4):
+        cycle_s = np.median(lags[np.abs(lags / cycle_s - 1) <= TOLERANCE])
+    return float(cycle_s)
 
 
 def true_triggers(triggers_s: np.ndarray, cycle_s: float) -> np.ndarray:
     """Return the indices of the likeliest chain of triggers that are whole cycles apart."""
+    errors = np.abs(np.diff(triggers_s) / cycle_s - 1)
+    variation = max(VARIATION, 1.5 * np.median(errors[errors <= max(0.5, errors.min())]))
     costs = FALSE_COST * np.arange(len(triggers_s), dtype=float)
     before = np.full(len(triggers_s), -1)
     for last in range(1, len(triggers_s)):
         earlier = np.arange(max(last - 4, 0), last)
         cycles = (triggers_s[last] - triggers_s[earlier]) / cycle_s
         beats = np.maximum(np.rint(cycles), 1)
-        timing = np.minimum(((cycles - beats) / VARIATION) ** 2 / (2 * beats), IRREGULAR_COST)
+        timing = np.minimum(((cycles - beats) / variation) ** 2 / (2 * beats), IRREGULAR_COST)
         missed = MISSED_COST * np.minimum(beats - 1, MOST_BEATS)
-        # However long the first gap is, the triggers before it are not all false.
         options = costs[earlier] + timing + missed + FALSE_COST * (last - earlier - 1)
         if last > 1 or options.min() < costs[last]:
             costs[last], before[last] = options.min(), earlier[options.argmin()]

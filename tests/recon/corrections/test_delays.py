@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import recon
+from recon.corrections.centre import Centre
 from recon.corrections.delays import correct_delays, estimate_delays
-from recon.plumbing.errors import InputError
 from recon.sampling.density import density_weights
 from recon.scan import Spokes
 from recon.simulation import Protocol, simulate_subject
@@ -21,6 +21,10 @@ def acquire(blobs, k, delays):
     return samples + 0.003 * np.abs(samples).max() * noise
 
 
+def estimate(k, samples, fov_xyz=(1, 1, 1)):
+    return estimate_delays(Centre.from_samples(k, samples), np.array(fov_xyz))
+
+
 @pytest.mark.parametrize(
     ("design", "readout", "delays"),
     [
@@ -31,12 +35,23 @@ def acquire(blobs, k, delays):
 )
 def test_delays_are_found(design, readout, delays, trajectory, blobs):
     k = trajectory(150, readout, design)
-    np.testing.assert_allclose(estimate_delays(k, acquire(blobs, k, delays)), delays, atol=0.05)
+    samples = acquire(blobs, k, delays)
+    gains = np.exp(np.random.default_rng(1).normal(size=(150, 1, 2)) @ [0.2, 9j])
+    for found in (estimate(k, samples), estimate(k, samples * gains)):
+        np.testing.assert_allclose(found.delays, delays, atol=0.05)
+
+
+def test_oblique_delays_are_found_where_the_fov_is_no_cube(trajectory, blobs):
+    fov = np.array([1, 0.8, 0.5])
+    k, delays = trajectory(300, FULL) * fov, OBLIQUE * fov[:, None] / fov
+    np.testing.assert_allclose(
+        estimate(k, acquire(blobs, k, delays), fov).delays, delays, atol=0.05
+    )
 
 
 def test_a_scan_without_delays_is_left_alone(trajectory, blobs):
     spokes = Spokes(trajectory(150, FULL))
-    delays = estimate_delays(spokes.k, acquire(blobs, spokes.k, np.zeros((3, 3))))
+    delays = estimate(spokes.k, acquire(blobs, spokes.k, np.zeros((3, 3)))).delays
     assert correct_delays(spokes, delays) is spokes
 
 
@@ -53,21 +68,21 @@ def test_corrected_spokes_give_the_true_image(design, delays, trajectory, blobs)
     assert after < 0.015 < 0.1 < before
 
 
-def test_readouts_that_cannot_show_delays_are_refused(trajectory, blobs):
+def test_readouts_that_cannot_show_delays_say_why(trajectory, blobs):
     for k, cause in (
-        (trajectory(100, np.arange(12)), "centre-out"),
-        (trajectory(10, FULL), "at least 30 spokes"),
+        (trajectory(100, np.arange(12)), "do not run through"),
+        (trajectory(10, FULL), "fewer than 30 spokes"),
     ):
-        with pytest.raises(InputError, match=cause):
-            estimate_delays(k, blobs.signal(k)[None])
+        assert cause in estimate(k, blobs.signal(k)[None]).obstacle
 
 
 def test_noise_gives_no_delays(trajectory):
     k = trajectory(60, FULL)
     noise = np.random.default_rng(0).normal(size=(2, *k.shape[:2], 2)) @ [1, 1j]
     for samples in (noise, 0 * noise):
-        with pytest.raises(InputError, match="cannot be estimated"):
-            estimate_delays(k, samples)
+        delays, _, obstacle = estimate(k, samples)
+        assert obstacle
+        assert not delays.any()
 
 
 def test_correction_restores_a_simulated_head():

@@ -8,7 +8,7 @@ from scipy.ndimage import binary_dilation
 from recon import Settings, read_scan, reconstruct
 from recon.corrections.steps import corrected
 from recon.sampling.notes import acquisition_notes
-from recon.sampling.subsample import kept_spokes, subsample
+from recon.sampling.subsample import kept_spokes
 from tests.recon.corrections import faults
 from tests.recon.corrections.faults import Scanner, scan_tubes
 
@@ -49,7 +49,6 @@ FAULTS = {
     "approach": (POLAR, lambda: faults.with_approach(scan_tubes(POLAR))),
     "spoke phases": (USUAL, lambda: faults.with_spoke_phases(scan_tubes(USUAL))),
     "a nod": (USUAL, lambda: moved(0.4, 0.55, 3)),
-    "a lasting move": (USUAL, lambda: moved(0.6, 1, 3)),
 }
 
 
@@ -98,6 +97,11 @@ def test_moved_spokes_are_counted_and_left_in_where_they_would_leave_a_hole():
     assert np.isin(np.arange(560, 640), polar.spokes[0].used).all()
 
 
+def test_a_subject_who_moves_for_good_is_as_good_as_a_scan_stopped_there():
+    stopped = reconstruct(scan_tubes(USUAL), Settings(accel=1 / 0.6, subsampling="first"))
+    assert error(reconstruct(moved(0.6, 1, 3)), USUAL) < 1.1 * error(stopped, USUAL)
+
+
 def test_the_pulse_of_bare_tubes_outlives_the_correction_of_drift():
     scan = scan_tubes(Scanner(pulsatile=True, tissue=0.0))
     cine = Settings(frames=5, method="gridding", background="off")
@@ -135,7 +139,8 @@ def test_the_samples_are_read_once_before_gridding():
 def test_a_readout_with_no_oversampling_leaves_the_air_empty():
     scan = scan_tubes(replace(USUAL, oversampling=1))
     before, after = (reconstruct(scan, settings) for settings in (OFF, Settings()))
-    assert brightest_elsewhere(after) < 0.25 < 0.5 < brightest_elsewhere(before)
+    usual = brightest_elsewhere(faultless(USUAL))
+    assert brightest_elsewhere(after) < 1.3 * usual < brightest_elsewhere(before)
     assert error(after, USUAL) < 0.03
 
 
@@ -149,7 +154,7 @@ def test_the_uw_phantom_with_every_second_sample_has_no_flow_in_air(shared_data)
         read=lambda encode, coils: scan.read(encode, coils)[..., ::2],
     )
     result, vessels = reconstruct(coarse), np.abs(truth["velocity"]).any(axis=0)
-    assert brightest_elsewhere(result, vessels) < 0.25
+    assert brightest_elsewhere(result, vessels) < brightest_elsewhere(reconstruct(scan), vessels)
     found, true = result.velocity[0][:, truth["core"]], truth["velocity"][:, truth["core"]]
     assert np.polyfit(true.ravel(), found.ravel(), 1)[0] == pytest.approx(1, abs=0.03)
 
@@ -162,7 +167,8 @@ def test_measured_lungs_whose_signal_decays_come_out_no_worse(shared_data, accel
     lungs, air = plain > np.quantile(plain, 0.97), plain < np.quantile(plain, 0.7)
     air &= ~binary_dilation(lungs, iterations=6)
     old, new = (one.magnitude[lungs].mean() / one.magnitude[air].mean() for one in (before, after))
+    print(old, new)
     assert new > 0.99 * old
     assert after.attributes["quality_signal_change"] == pytest.approx(0.56, abs=0.03)
     assert "do not run through" in after.attributes["gradient_delays_note"]
-    assert len(subsample(scan, Settings(accel)).spokes[0].used) == after.attributes["spokes"]
+    assert after.attributes["spokes"] == before.attributes["spokes"]
