@@ -140,7 +140,7 @@ class Model:
 
     @classmethod
     def simplest(cls, centre: Centre) -> Self:
-        """Give the spokes their own gains only if they need them, since gains can hide much else."""
+        """Give the spokes their own gains only if they need them, as gains can hide much else."""
         plain = cls(centre, has_gains=False)
         gain, misfit, *_ = plain.compare(centre)
         is_even = np.std(gain) <= max(EVEN, np.median(misfit) / 2) * np.abs(gain.mean())

@@ -22,7 +22,7 @@ LASTING_MISFIT, LASTING_FACTOR = 0.03, 3.0
 """Likewise for a window's median, against the quiet quarter of the scan."""
 
 TRADES = ((1.0, 1 / 3), (2.0, 0.6))
-"""A shift in voxels, and the largest share of the signal's energy that is worth giving up for it."""
+"""A shift in voxels, and the most of the signal's energy that is worth giving up for it."""
 
 WIDEST_GAP = 3.0
 """In spacings between evenly spread spokes."""

@@ -33,12 +33,15 @@ def estimate(k, samples, fov_xyz=(1, 1, 1)):
         ("sphere", PARTIAL, np.diag([2, 1.5, 2.5])),
     ],
 )
-def test_delays_are_found(design, readout, delays, trajectory, blobs):
+@pytest.mark.parametrize("has_gains", [False, True])
+def test_delays_are_found(design, readout, delays, has_gains, trajectory, blobs, request):
+    if has_gains and design == "hemisphere":
+        reason = "three like coils and one hemisphere cannot tell delays from gains, and it says so"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     k = trajectory(150, readout, design)
-    samples = acquire(blobs, k, delays)
-    gains = np.exp(np.random.default_rng(1).normal(size=(150, 1, 2)) @ [0.2, 9j])
-    for found in (estimate(k, samples), estimate(k, samples * gains)):
-        np.testing.assert_allclose(found.delays, delays, atol=0.05)
+    gains = np.exp(has_gains * np.random.default_rng(1).normal(size=(150, 1, 2)) @ [0.2, 9j])
+    found = estimate(k, gains * acquire(blobs, k, delays))
+    np.testing.assert_allclose(found.delays, delays, atol=0.05)
 
 
 def test_oblique_delays_are_found_where_the_fov_is_no_cube(trajectory, blobs):
