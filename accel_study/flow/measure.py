@@ -102,7 +102,7 @@ def measure_flow(
     lines = name_branches(lines, names, net_flows if tree is None else None)
     kept = _without(np.reshape(rejected_mm, (-1, 3)), lines, cuts)
     supply, cycle_s = Supply.of(lines, net_flows), result.attributes.get("cardiac_cycle_s")
-    uncertainty = flow_uncertainty(kept, blood.voxels.size_mm)
+    uncertainty = flow_uncertainty(kept, blood.voxels.size_mm, result.attributes)
     branches = tables.branch_table(lines, kept, uncertainty, cycle_s)
     return Flow(
         vessels=tables.vessel_table(branches, supply),

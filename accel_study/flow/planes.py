@@ -7,6 +7,7 @@ import numpy as np
 
 from accel_study.flow.blood import Blood
 from accel_study.flow.lumen import find_lumen
+from accel_study.flow.partial_volume import Tissue, centre_signal, flowing_area
 from accel_study.flow.skeleton import FLATNESS
 from accel_study.flow.tree import PLANE_SPACING_MM, VesselTree
 from accel_study.flow.waveform import align
@@ -26,12 +27,18 @@ class Cuts:
         area_mm2: (plane,) of the lumen.
         flow_ml_s: (plane, frame).
         peak_velocity_cm_s: (plane, frame), through the plane at its fastest voxel.
+        beyond_mask_ml_s: (plane,) the part of the mean flow that passes outside the mask.
+        sensitivity: (plane,) the SD of the flow in mL/s for white noise of 1 cm/s.
+        width_voxels: (plane,) the radius that the flow appears to fill.
     """
 
     point: np.ndarray
     area_mm2: np.ndarray
     flow_ml_s: np.ndarray
     peak_velocity_cm_s: np.ndarray
+    beyond_mask_ml_s: np.ndarray
+    sensitivity: np.ndarray
+    width_voxels: np.ndarray
 
     @property
     def mean_velocity_cm_s(self) -> np.ndarray:
@@ -71,13 +78,14 @@ class Cuts:
             point=point_count - 1 - self.point,
             flow_ml_s=-self.flow_ml_s,
             peak_velocity_cm_s=-self.peak_velocity_cm_s,
+            beyond_mask_ml_s=-self.beyond_mask_ml_s,
         )
         return turned.subset(slice(None, None, -1))
 
 
 def cut_planes(blood: Blood, tree: VesselTree) -> Iterator[Cuts]:
     """Measure each branch of `tree`, from its own voxels only."""
-    lumen = find_lumen(blood, tree)
+    lumen, tissue = find_lumen(blood, tree), Tissue(blood)
     by_owner = np.argsort(lumen.owner, kind="stable")
     owners = lumen.owner[by_owner]
     first = 0
@@ -93,14 +101,19 @@ def cut_planes(blood: Blood, tree: VesselTree) -> Iterator[Cuts]:
             near = np.linalg.norm(offset, axis=1) <= FLATNESS * line.radius_mm[point] + reach
             own = own[near]
             rows.append(_cut(blood, own, lumen.inside[own], offset[near], normals[point]))
-        yield Cuts(np.array(line.planes), *map(np.array, zip(*rows, strict=True)))
+        area, flow, peak, beyond, sensitivity, width, signal = map(
+            np.array, zip(*rows, strict=True)
+        )
+        thin = tissue.thin_vessel_factor(line.points_mm[line.planes], signal, width)
+        flow, beyond, sensitivity = flow * thin[:, None], beyond * thin, sensitivity * thin
+        yield Cuts(np.array(line.planes), area, flow, peak, beyond, sensitivity, width)
         first += count
 
 
 def _cut(
     blood: Blood, voxels: np.ndarray, inside: np.ndarray, offset_mm: np.ndarray, normal: np.ndarray
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """One plane's area, and its flow and peak velocity in each frame.
+) -> tuple[float, np.ndarray, np.ndarray, float, float, float, float]:
+    """One plane's part of `Cuts`, from its area to its width, and then its centre's signal.
 
     The plane is a thin Gaussian slab. Each voxel adds the fraction of its volume that the slab
     holds, which is the integral of the interpolated image over the plane, without resampling.
@@ -114,20 +127,16 @@ def _cut(
     in_plane = inside & (np.abs(height) < 1)
     if not in_plane.any():
         nothing = np.zeros(blood.velocity.shape[1])
-        return 0.0, nothing, nothing
+        return 0.0, nothing, nothing, 0.0, 0.0, 0.0, np.inf
     through = blood.velocity[voxels] @ normal.astype(np.float32)
     signal = blood.magnitude[voxels]
-    flow = (area * _relative_signal(signal, through, area * inside)) @ through / MM2_PER_CM2
+    centre = centre_signal(signal, through, area * inside)
+    weight = area * signal / centre / MM2_PER_CM2
+    flow, mean = weight @ through, through.mean(axis=1)
     reliable = through[in_plane & (signal >= signal[in_plane].max() / 2)]
     # One voxel serves every frame: each frame's own maximum would be that of its noise.
-    return area[inside].sum(), flow, reliable[np.argmax(reliable @ flow)]
-
-
-def _relative_signal(signal: np.ndarray, through: np.ndarray, area: np.ndarray) -> np.ndarray:
-    """Each voxel's signal over that of pure blood, which is found where the flow is strongest.
-
-    A voxel's phase is a mean weighted by signal, so one that is part bright blood and part dark
-    tissue reads too fast by the inverse of this. It also mutes the random phase of air and bone.
-    """
-    weights = area * signal**2 * np.mean(through**2, axis=1)
-    return signal * weights.sum() / (weights @ signal) if weights.any() else np.zeros_like(signal)
+    peak = reliable[np.argmax(reliable @ flow)]
+    pixel_mm2 = abs(np.linalg.det(edges)) * SLAB_SD_VOXELS / sd_mm
+    width = np.sqrt(flowing_area(signal * (through @ flow), area) / np.pi / pixel_mm2)
+    beyond, sensitivity = (weight * ~inside) @ mean, np.sqrt(weight @ weight)
+    return area[inside].sum(), flow, peak, beyond, sensitivity, width, centre

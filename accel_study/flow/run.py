@@ -118,7 +118,7 @@ def _open(job: FlowJob, device: str) -> Iterator[Result]:
             yield result
     elif subject := job.subject:
         with (
-            nullcontext(recon.reconstruct(subject.load()[0], job.settings))
+            nullcontext(recon.reconstruct(subject.load()[0], job.settings, compact=True))
             if subject.has_kspace
             else subject.open_result()
         ) as result:
