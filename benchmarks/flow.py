@@ -7,7 +7,6 @@ import time
 from itertools import product
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pandas as pd
 import typer
@@ -15,11 +14,8 @@ import typer
 import accel_study
 import recon
 from accel_study.flow import Flow, flow_agreement, measure_flow, pair_flows
-from accel_study.flow.voxels import Voxels
 from accel_study.segmentation import segment
-from recon.formats.nifti import write_nifti
-from recon.formats.result_file import FORMAT_VERSION
-from recon.simulation import TEST_SEEDS, Protocol, Truth, simulate_subject, simulate_truth
+from recon.simulation import TEST_SEEDS, Truth, simulate_subject
 from tests.accel_study.flow.tubes import Tube, grid, helix, scan, through
 
 app = typer.Typer(add_completion=False)
@@ -100,42 +96,20 @@ def agreement(subjects: int = 8, accels: str = "1,2,3,4,5,6") -> None:
 
 
 @app.command()
-def write_paper_size(folder: Path, frames: int = 20) -> None:
-    """Save a simulated truth at 320³ with noise, as scan.h5 and mask.nii.gz in FOLDER.
-
-    The file is sparse: velocity and magnitude are written only in the rows near vessels.
-    """
-    truth, rng = simulate_truth(TEST_SEEDS[0], Protocol(matrix=320)), np.random.default_rng(0)
-    shape = truth.geometry.shape
-    write_nifti(folder / "mask.nii.gz", truth.vessel_mask, truth.geometry)
-    levels = truth.pulse[:: len(truth.pulse) // frames][:frames, None, None, None]
-    near = Voxels.of(truth.vessel_mask, truth.geometry).dilated(4).zyx
-    with h5py.File(folder / "scan.h5", "w") as file:
-        file.attrs.update(format_version=FORMAT_VERSION, affine=truth.geometry.affine)
-        file.attrs.update(venc_cm_s=80, cardiac_cycle_s=truth.cardiac_cycle_s)
-        for name, extra in {"magnitude": (), "velocity": (3,), "angiogram": ()}.items():
-            file.create_dataset(name, (frames, *extra, *shape), np.float32)
-        y, x = np.ogrid[-160:160, -160:160]
-        for z in range(320):
-            head = x**2 + y**2 + (z - 160) ** 2 < 140**2
-            magnitude = 0.4 * head + (1 - 0.4 * head) * truth.blood_fraction[z]
-            velocity = truth.velocity[:, z] * (1 + truth.pulsatility[z] * levels)
-            velocity = velocity / magnitude.clip(0.02) + rng.normal(0, 3, (3, 320, 320))
-            file["angiogram"][:, z] = magnitude * np.linalg.norm(velocity, axis=1) / 80
-            for row in np.unique(near[near[:, 0] == z, 1]):
-                file["magnitude"][:, z, row] = magnitude[row]
-                file["velocity"][:, :, z, row] = velocity[:, :, row]
-
-
-@app.command()
-def paper_size(folder: Path, with_mask: bool = True) -> None:
-    """Time the whole command on what write-paper-size saved in FOLDER."""
-    mask = ["--mask", str(folder / "mask.nii.gz")] if with_mask else []
+def timing(result: Path) -> None:
+    """Time the whole command on RESULT, segmentation and page included."""
     with tempfile.TemporaryDirectory() as output:
         started = time.perf_counter()
-        subprocess.run(["accel-study", "flow", folder / "scan.h5", *mask, "-o", output], check=True)
-    peak_gb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
-    print(f"{time.perf_counter() - started:.1f} s, {peak_gb:.1f} GB")
+        subprocess.run(["accel-study", "flow", result, "-o", output], check=True)
+        wall_s, page_mb = (
+            time.perf_counter() - started,
+            Path(output, "flow.html").stat().st_size / 1e6,
+        )
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(
+        f"{wall_s:.1f} s ({used.ru_utime + used.ru_stime:.1f} CPU s), {used.ru_maxrss / 1e6:.1f} GB"
+    )
+    print(f"flow.html: {page_mb:.1f} MB")
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ def require_measurable(result: Result) -> None:
 
 
 def read_blood(result: Result, mask: np.ndarray) -> Blood:
-    """Read `result` near a (z, y, x) mask, and nowhere else. Whole numbers in it are labels."""
+    """Read `result` near a (z, y, x) mask. Whole numbers in it are labels."""
     require_measurable(result)
     masked = _checked_voxels(mask := np.asarray(mask), result)
     voxels = masked.dilated(MARGIN_VOXELS)

@@ -80,7 +80,7 @@ def measure_flow(
     """Measure the flow in every branch of a vessel mask.
 
     Args:
-        result: in memory or from `open_result`; only the voxels near the mask are read.
+        result: in memory or from `open_result`.
         mask: (z, y, x) on the result's grid. None segments the result with the default model.
         names: for each name a branch number, a world point (x, y, z) in mm, or (n, 3) points.
             They win over the automatic names, and None takes one of those away.

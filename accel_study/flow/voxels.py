@@ -10,11 +10,11 @@ from scipy.spatial import KDTree
 
 from recon.geometry import Geometry
 from recon.plumbing.arrays import Array
+from recon.sparse_frames import take_voxels
 
 FACES = np.concatenate([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
 AROUND = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
 _ALL = slice(None)
-_SKIPPED_ROWS = 16  # reading a smaller gap is quicker than starting another read
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,12 +131,6 @@ class Voxels:
         return graph
 
     def read(self, volume: Array) -> np.ndarray:
-        """Take (voxel, ...) from (..., z, y, x), reading only the rows near the voxels."""
-        values = np.empty((len(self), *volume.shape[:-3]), np.float32)
-        dz, dy, _ = np.diff(self.zyx, axis=0).T
-        breaks = np.flatnonzero((dz > 0) | (dy > _SKIPPED_ROWS)) + 1
-        for part, zyx in zip(np.split(values, breaks), np.split(self.zyx, breaks), strict=True):
-            z, y, x = zyx.T
-            rows = volume[..., z[0], y[0] : y[-1] + 1, :]
-            part[:] = np.moveaxis(rows[..., y - y[0], x], -1, 0)
-        return values
+        """Take (voxel, frame, ...) from a result's (frame, ..., z, y, x) volume."""
+        flat = np.ravel_multi_index(tuple(self.zyx.T), self.geometry.shape)
+        return np.ascontiguousarray(np.moveaxis(take_voxels(volume, flat), -1, 0), np.float32)
