@@ -43,7 +43,7 @@ def recon_radial(
     scan: Annotated[
         Path | None,
         typer.Argument(
-            help="UW MRI_Raw.h5, MRD, .npz, .npy folder or .cfl. Default: a simulation."
+            help="Siemens .dat, MRD, UW .h5, .npz, .npy folder, .mat or .cfl. Default: a simulation."
         ),
     ] = None,
     output: Annotated[
@@ -60,7 +60,7 @@ def recon_radial(
     iterations: Annotated[int | None, _method("Per round of sense or llr.")] = None,
     regularisation: Annotated[float | None, _method("Of sense or llr.")] = None,
     virtual_coils: Annotated[int | None, _method("Compress to this many coils.")] = None,
-    venc: Annotated[str | None, _scan("Encoding velocity.", "CM_S")] = None,
+    venc: Annotated[str | None, _scan("Encoding velocity: one, or X,Y,Z.", "CM_S")] = None,
     fov: Annotated[str | None, _scan("Field of view: one length, or ZxYxX.", "MM")] = None,
     matrix: Annotated[str | None, _scan("Voxels: one size, or ZxYxX.", "N")] = None,
     device: Annotated[Device, typer.Option(help="auto takes a GPU that passes a check.")] = "auto",

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import IO
 
@@ -53,10 +53,20 @@ def viewer(
     stored = StoredArray(path, dataset.id.get_offset() or 0, dataset.shape, dtype)
     if stored.offset:
         return stored.view
+    _check_chunks(dataset)
     if by_rows:
         scratch = unpacked_once(partial(_unpack, path, dataset.name), dataset.nbytes)
         return lambda: replace(stored, file=scratch()).view()
     return partial(_read_through_hdf5, path, dataset.name, dtype)
+
+
+def _check_chunks(dataset: h5py.Dataset) -> None:
+    """Refuse a dataset that lacks a chunk, for which HDF5 would give zeros."""
+    if dataset.chunks:
+        pairs = zip(dataset.shape, dataset.chunks, strict=True)
+        for corner in product(*(range(0, size, step) for size, step in pairs)):
+            if not dataset.id.get_chunk_info_by_coord(corner).size:
+                raise InputError(f"is damaged: a part of {dataset.name} is missing")
 
 
 def _read_through_hdf5(path: Path, name: str, dtype: np.dtype) -> np.ndarray:

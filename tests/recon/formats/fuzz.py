@@ -1,6 +1,6 @@
 """Seeded damage to small scans, read under a cap on memory and time.
 
-python -m tests.recon.formats.fuzz SEEDS [FIRST]
+python -m tests.recon.formats.fuzz SEEDS [FIRST [FORMAT...]]
 
 prints one line for each damaged file that was neither refused in one line nor read rightly.
 """
@@ -19,7 +19,15 @@ import psutil
 
 from recon.formats import describe_scan, read_scan, scan_files
 from recon.plumbing.errors import InputError
-from tests.recon.formats.examples import WRITERS, all_samples, example, radial, write_as
+from tests.recon.formats.examples import (
+    WRITERS,
+    all_samples,
+    example,
+    radial,
+    write_as,
+    write_sidecar,
+)
+from tests.recon.formats.sequences import interleaved, spiral, write_sequence
 
 SPARE_MEMORY = 2**30
 CPU_SECONDS = 5
@@ -83,10 +91,23 @@ def attempt(path, target, seeds, progress, original):
             print(f"{path.name}, {target.name}, seed {progress.value}: {problem}", flush=True)
 
 
+def write_with_sequence(folder, truth):
+    """Write the samples as bare readouts, and a sequence that tells all else."""
+    write_sequence(folder / "flow.seq", interleaved(spiral(12)))
+    np.savez(
+        path := folder / "readouts.npz", ksp=np.moveaxis(truth.samples, 0, 2).reshape(2, 48, -1)
+    )
+    truth.k = read_scan(write_sidecar(path, trajectory="flow.seq")).spokes[0].k
+    return path
+
+
 def fuzz(name, folder, seeds):
-    truth = example(coils=2, k=radial(12))
-    path = write_as(name, folder, truth, **SIDECAR)
+    if name == "flow.seq":
+        path = write_with_sequence(folder, truth := example(coils=2, k=radial(12, np.arange(32))))
+    else:
+        path = write_as(name, folder, truth := example(coils=2, k=radial(12)), **SIDECAR)
     targets = [file for file in scan_files(path) if file.suffix != ".yaml" or name == "stored.npz"]
+    targets = [file for file in targets if file.name != "readouts.npz"]
     original = {"samples": truth.samples, "k": truth.k} | {t: t.read_bytes() for t in targets}
     context = multiprocessing.get_context("fork")
     for target in targets:
@@ -102,7 +123,7 @@ def fuzz(name, folder, seeds):
 
 
 if __name__ == "__main__":
-    count, first, *_ = [*map(int, sys.argv[1:]), 0]
-    for name in WRITERS:
+    count, first, *_ = [*map(int, sys.argv[1:3]), 0]
+    for name in sys.argv[3:] or [*WRITERS, "flow.seq"]:
         with tempfile.TemporaryDirectory() as folder:
             fuzz(name, Path(folder), range(first, first + count))

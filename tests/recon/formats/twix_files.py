@@ -82,12 +82,12 @@ def write_measurements(path, measurements, is_vb=False):
 
 def write_scan(path, scan, is_vb=False, counter="Set", place=(), **values):
     """Write an `Example` as Siemens stores it: conjugated, with noise in an adjustment scan."""
-    encodes, _, spokes, _ = scan.samples.shape
+    encodes, spokes = scan.time_s.shape
     head = heads(encodes * spokes, is_vb, *place)
     head["Counter"]["Lin"], head["Counter"][counter] = np.divmod(np.arange(len(head)), encodes)
     head["TimeStamp"] = np.rint(scan.time_s.T.ravel() * 400)
     head["PMUTimeStamp"] = np.rint(scan.ecg_s.T.ravel() * 400)
-    samples = (scan.samples[e, :, spoke].conj() for spoke, e in np.ndindex(spokes, encodes))
+    samples = (scan.samples[e][:, spoke].conj() for spoke, e in np.ndindex(spokes, encodes))
     noise = heads(1, is_vb)
     noise["EvalInfoMask"] = flags("NOISEADJSCAN")
     text = protocol(**values)

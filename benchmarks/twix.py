@@ -1,0 +1,77 @@
+"""Time `recon-radial` on one scan, stored as Siemens twix and as UW's HDF5.
+
+    python benchmarks/twix.py FOLDER [--matrix 320] [--coils 32] [--spokes 11000] [--repeats 2]
+
+The defaults are the paper's size. The scan is simulated into FOLDER once (11 GB for the two files).
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+import typer
+import yaml
+from nufft import in_a_process
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # the tests know how other programs write
+
+from recon.formats import write_uw
+from recon.simulation import Protocol, simulate_subject
+from tests.recon.formats.examples import Example, write_twix
+
+
+def write_both(folder: Path, protocol: Protocol) -> None:
+    scan = simulate_subject(3000, protocol).scan
+    write_uw(folder / "MRI_Raw.h5", scan)
+    samples = [scan.read(encode, slice(None)) for encode in range(len(scan.spokes))]
+    times = (np.array([getattr(s, name) for s in scan.spokes]) for name in ("time_s", "ecg_s"))
+    # The twix header's directions are the image's, as a UW file with no geometry has them.
+    sidecar = yaml.safe_load((folder / "MRI_Raw.yaml").read_text())
+    sidecar |= {"trajectory": "k.npy", "orientation": np.eye(3).tolist()}
+    (folder / "meas.yaml").write_text(yaml.safe_dump(sidecar))
+    example = Example(scan.spokes[0].k, samples, None, scan.noise, *times)
+    write_twix(folder / "meas.dat", example, matrix=protocol.matrix, fov_mm=protocol.fov_mm)
+
+
+def run(scan: Path) -> tuple[float, float, float]:
+    """Return seconds, processor seconds and peak GB, with the scan in the page cache."""
+    with scan.open("rb", buffering=0) as file:
+        while file.read(2**24):
+            pass
+    command = [sys.executable, "-c", "from recon.cli import main; main()", str(scan)]
+    command += ["-o", str(scan.with_name(f"{scan.stem}_result.h5")), "--overwrite"]
+    started = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen(command, stderr=subprocess.DEVNULL).pid, 0)
+    if status:
+        sys.exit(f"failed: {command}")
+    cpu_s = usage.ru_utime + usage.ru_stime
+    return time.perf_counter() - started, cpu_s, usage.ru_maxrss * 1024 / 1e9
+
+
+def main(
+    folder: Path, matrix: int = 320, coils: int = 32, spokes: int = 11_000, repeats: int = 2
+) -> None:
+    """Print each format's best run, and how far the two results differ."""
+    scans = {"UW": folder / "MRI_Raw.h5", "twix": folder / "meas.dat"}
+    if not scans["twix"].exists():
+        in_a_process(write_both, folder, Protocol(matrix=matrix, coils=coils, spokes=spokes))
+    print("| Format | Seconds | Processor seconds | Peak GB |\n|---|---|---|---|")
+    best = {}
+    for name, scan in scans.items():
+        best[name] = np.min([run(scan) for _ in range(repeats)], axis=0)
+        print(f"| {name} | {' | '.join(f'{figure:.1f}' for figure in best[name])} |", flush=True)
+    print(f"| twix / UW | {' | '.join(f'{ratio:.2f}' for ratio in best['twix'] / best['UW'])} |")
+    with (
+        h5py.File(folder / "MRI_Raw_result.h5") as uw,
+        h5py.File(folder / "meas_result.h5") as twix,
+    ):
+        difference = np.abs(uw["velocity"][0] - twix["velocity"][0])
+    print(f"Velocities differ by {np.median(difference):.2g} cm/s in the median voxel.")
+
+
+if __name__ == "__main__":
+    typer.run(main)
