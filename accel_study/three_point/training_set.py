@@ -20,6 +20,7 @@ from recon.geometry import Shape
 from recon.plumbing.errors import InputError
 from recon.plumbing.hdf5 import atomic_hdf5
 from recon.result import Result
+from recon.velocity.encoding import REFERENCED, three_point_gains
 
 Layout: TypeAlias = Literal["compact", "authors"]
 
@@ -146,6 +147,10 @@ def _targets(
     venc = reference.venc_cm_s
     if reference.velocity is None or reference.three_point_input is None or venc is None:
         raise InputError(f"{name}: a training set needs scans with 4-point referenced encoding")
+    gains = three_point_gains(reference.attributes.get("first_moments", REFERENCED))
+    if np.ptp(gains) > 0.01:
+        raise InputError(f"{name}: a training set needs one venc, and one sign, along all axes")
+    venc /= float(gains.mean())  # the velocity that the three encodes show as 1
     if reference.frame_count != 1 or reference.attributes.get("accel", 1) != 1:
         raise InputError(f"{name}: the first result must be unaccelerated and have one frame")
     targets = {

@@ -58,13 +58,18 @@ def gives_velocity(moments: np.ndarray) -> bool:
 
 def venc_of(moments: np.ndarray) -> float:
     """Return the speed at which (encode, 3) moments, giving phases π · m · v, reach their venc."""
-    if len(moments) == 3 and (order := _three_point_order(moments)):
+    if len(moments) == 3 and (order := three_point_encodes(moments)):
         return float(1 / np.abs(_gains(moments[[*order]])).max())
     # The reference is the encode that lies nearest to all the others.
     return float(1 / np.linalg.norm(moments[:, None] - moments, axis=-1).max(axis=1).min())
 
 
-def _three_point_order(moments: np.ndarray) -> tuple[int, int, int] | None:
+def three_point_encodes(moments: np.ndarray) -> tuple[int, int, int] | None:
+    """Return the x, y and z encodes of the 3-point input, if the differences allow one.
+
+    Each must differ from the other two along its own axis alone, as (+,−,−), (−,+,−) and (−,−,+)
+    do. What they have in common plays no part, and nor does each axis's `three_point_gains`.
+    """
     orders = np.array(list(permutations(range(len(moments)), 3)), int).reshape(-1, 3)
     rows = moments[orders]
     gains = _gains(rows)
@@ -77,15 +82,6 @@ def _three_point_order(moments: np.ndarray) -> tuple[int, int, int] | None:
     # Where several fit, the one that is most like the referenced encodes, or their negative.
     unlikeness = np.ptp(gains, axis=1) + 0.1 * np.abs(gains - 1).mean(axis=1)
     x, y, z = orders[np.where(fits, unlikeness, np.inf).argmin()].tolist()
-    return x, y, z
-
-
-def three_point_encodes(moments: np.ndarray) -> tuple[int, int, int] | None:
-    """Return the encodes (+,−,−), (−,+,−) and (−,−,+) that the network takes, if all are there."""
-    matches = np.abs(moments - REFERENCED[1:, None]).max(axis=-1) < 1e-3
-    if not matches.any(axis=1).all():
-        return None
-    x, y, z = matches.argmax(axis=1).tolist()
     return x, y, z
 
 

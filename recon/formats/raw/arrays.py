@@ -24,10 +24,10 @@ ARRAY_NAMES = ("ksp", "coord", "traj", *_ARGUMENTS)
 
 
 class LazyArray(NamedTuple):
-    """An array in a file: its shape, its type if that is known, and a function that gives it."""
+    """An array in a file: its shape, its type, and a function that gives it."""
 
     shape: tuple[int, ...]
-    dtype: np.dtype | None
+    dtype: np.dtype
     view: Callable[[], np.ndarray]
 
 
@@ -117,7 +117,9 @@ def array_contents(
 ) -> Contents:
     """Describe arrays laid out as `scan_from_arrays` takes them, without touching the samples."""
     shape = samples.shape
-    _check_samples(shape, samples.dtype)
+    if len(shape) not in (3, 4) or samples.dtype.kind != "c":
+        expected = "complex, as ([encode,] coil, spoke, sample)"
+        raise InputError(f"the samples must be {expected}, not {samples.dtype} of shape {shape}")
     encodes, coils, spoke_count, length = (1, *shape)[-4:]
     if k is not None and k.shape[-1:] == (2,):
         raise InputError("the trajectory is 2D; 3D is needed")
@@ -143,19 +145,13 @@ def array_contents(
     spokes = [Spokes(*parts) for parts in zip(trajectories, densities, ecgs, times, strict=True)]
 
     def load(encode: int, numbers: range) -> list[np.ndarray]:
-        _check_samples(shape, (whole := samples.view()).dtype)
-        return [whole[encode, coil] if len(shape) == 4 else whole[coil] for coil in numbers]
+        by_coil = samples.view()[encode] if len(shape) == 4 else samples.view()
+        return [by_coil[coil] for coil in numbers]
 
     if noise is not None and noise.ndim == 2 and len(noise) != coils == noise.shape[1]:
         noise = noise.T
     load_noise = None if noise is None else lambda: noise[..., :MAX_NOISE_SAMPLES]
     return Contents(format_name, checked_spokes(spokes), coils, load, load_noise)
-
-
-def _check_samples(shape: tuple[int, ...], dtype: np.dtype | None) -> None:
-    if len(shape) not in (3, 4) or (dtype is not None and dtype.kind != "c"):
-        expected = "complex, as ([encode,] coil, spoke, sample)"
-        raise InputError(f"the samples must be {expected}, not {dtype or ''} of shape {shape}")
 
 
 def _weights(density: np.ndarray, spoke_length: int) -> np.ndarray:

@@ -53,30 +53,29 @@ def viewer(
     stored = StoredArray(path, dataset.id.get_offset() or 0, dataset.shape, dtype)
     if stored.offset:
         return stored.view
-    _check_chunks(dataset)
     if by_rows:
         scratch = unpacked_once(partial(_unpack, path, dataset.name), dataset.nbytes)
         return lambda: replace(stored, file=scratch()).view()
     return partial(_read_through_hdf5, path, dataset.name, dtype)
 
 
-def _check_chunks(dataset: h5py.Dataset) -> None:
-    """Refuse a dataset that lacks a chunk, for which HDF5 would give zeros."""
+def _whole(dataset: h5py.Dataset) -> h5py.Dataset:
+    """Ask for each chunk as it is stored, since for a lost one HDF5 would give zeros."""
     if dataset.chunks:
         pairs = zip(dataset.shape, dataset.chunks, strict=True)
         for corner in product(*(range(0, size, step) for size, step in pairs)):
-            if not dataset.id.get_chunk_info_by_coord(corner).size:
-                raise InputError(f"is damaged: a part of {dataset.name} is missing")
+            dataset.id.read_direct_chunk(corner)
+    return dataset
 
 
 def _read_through_hdf5(path: Path, name: str, dtype: np.dtype) -> np.ndarray:
     with h5py.File(path, "r") as file:
-        return file[name][()].view(dtype)
+        return _whole(file[name])[()].view(dtype)
 
 
 def _unpack(path: Path, name: str, target: IO[bytes]) -> None:
     with h5py.File(path, "r") as file:
-        dataset = file[name]
+        dataset = _whole(file[name])
         step = dataset.chunks[0] if dataset.chunks else len(dataset)
         for start in range(0, len(dataset), step):
             target.write(dataset[start : start + step].data)

@@ -235,6 +235,15 @@ def test_arrays_in_matlab_s_order(axes, encodes, coils, suffix, tmp_path):
     np.testing.assert_array_equal([spokes.ecg_s for spokes in scan.spokes], truth.ecg_s)
 
 
+def test_a_matlab_element_of_no_known_type_is_refused(tmp_path):
+    path = write_as("plain.mat", tmp_path, example())
+    data = bytearray(path.read_bytes())
+    data[data.index(b"ksp") + 4] = 19
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="is damaged"):
+        all_samples(read_scan(path))
+
+
 def test_another_order_of_axes_is_named(tmp_path):
     truth = example(encodes=1)
     np.savez(tmp_path / "s.npz", ksp=truth.samples[0].transpose(1, 2, 0), coord=truth.k)

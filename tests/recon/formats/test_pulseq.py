@@ -1,6 +1,9 @@
 """Everything from a `.seq`: checked against PyPulseq's k, and against spins that move."""
 
+import re
+
 import numpy as np
+import pypulseq as pp
 import pytest
 from scipy.spatial.transform import Rotation
 
@@ -135,6 +138,25 @@ def test_encodes_are_found_in_any_order(shots, rows, tmp_path):
     found = read_sequence(tmp_path / "s.seq")
     assert found.venc_cm_s == 80 and found.spoke_count == len(shots)
     np.testing.assert_allclose(-1.6 * found.moments_s_m, rows, atol=1e-3)
+
+
+@pytest.mark.parametrize("cut_after", ["num_samples 80\n", "num_samples 80\n0.0", "[TRAP]\n", ""])
+def test_an_unsigned_sequence_that_is_cut_short_is_refused(cut_after, tmp_path):
+    write_sequence(path := tmp_path / "s.seq", interleaved(SPOKES[:2]), shaped=True)
+    path.write_text(path.read_text().split(cut_after or "#")[0] + cut_after)
+    np.savez(tmp_path / "scan.npz", ksp=np.ones((1, 8, 32), "c8"))
+    with pytest.raises(InputError, match=r"s\.seq: is damaged"):
+        read_scan(tmp_path / "scan.npz", trajectory=path)
+
+
+def test_labels_do_no_harm_unless_their_list_is_a_circle(tmp_path):
+    sequence = write_sequence(path := tmp_path / "s.seq", interleaved(SPOKES))
+    sequence.add_block(pp.make_label("LIN", "SET", 1), pp.make_label("REP", "INC", 1), pp.make_delay(1e-3))
+    sequence.write(str(path), create_signature=False, check_timing=False)
+    assert read_sequence(path).venc_cm_s == 80
+    path.write_text(re.sub(r"(\[EXTENSIONS\]\n1 \d \d) 0", r"\1 2", path.read_text()))
+    with pytest.raises(InputError, match="may never end"):
+        read_sequence(path)
 
 
 def test_says_what_does_not_fit(played, tmp_path):

@@ -183,6 +183,6 @@ def test_describes_origins_and_what_is_missing(tmp_path):
     assert lines[-2] == "Missing" and lines[-1].startswith("venc_cm_s")
     complete = describe_scan(path, flags=ScanOverrides(venc_cm_s=70))
     assert "70  (flags)" in complete and "3-point input" in complete
-    balanced = describe_scan(path, ScanOverrides(venc_cm_s=70, encoding="balanced"))
-    assert "velocity" in balanced and "3-point input" not in balanced
+    stepwise = describe_scan(path, venc_cm_s=70, encoding=np.tri(4, 3, -1))
+    assert "velocity" in stepwise and "3-point input" not in stepwise
     assert "not possible" in describe_scan(path, ScanOverrides(venc_cm_s=70, encoding="5-point"))

@@ -2,6 +2,8 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from recon.plumbing.errors import InputError
 from recon.velocity.encoding import (
@@ -11,6 +13,7 @@ from recon.velocity.encoding import (
     first_moments,
     gives_velocity,
     three_point_encodes,
+    three_point_gains,
 )
 
 
@@ -61,7 +64,20 @@ def test_what_each_encoding_offers():
     assert three_point_encodes(REFERENCED) == (1, 2, 3)
     assert three_point_encodes(REFERENCED[1:]) == (0, 1, 2)
     assert three_point_encodes(REFERENCED[::-1]) == (2, 1, 0)
-    assert three_point_encodes(BALANCED) is None
-    assert three_point_encodes(REFERENCED + 0.5) is None
+    assert three_point_encodes(BALANCED) == (3, 2, 1)
+    assert three_point_encodes(REFERENCED[:3]) is None
+    assert three_point_encodes(REFERENCED[:2]) is None
+    assert three_point_encodes(np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [1, 1, 1]])) is None
     assert all(map(gives_velocity, [REFERENCED, BALANCED, FIVE_POINT]))
     assert not any(map(gives_velocity, [REFERENCED[1:], np.zeros((1, 3)), REFERENCED * [1, 1, 0]]))
+
+
+@given(
+    gains=st.tuples(*[st.sampled_from([-1, -0.5, 0.53, 1, 1.2])] * 3),
+    shared=st.tuples(*[st.floats(-1, 1)] * 3),
+    order=st.permutations(range(4)),
+)
+def test_the_three_point_input_is_found_by_the_differences_alone(gains, shared, order):
+    moments = (REFERENCED * gains + shared)[order]
+    assert three_point_encodes(moments) == tuple(map(order.index, (1, 2, 3)))
+    np.testing.assert_allclose(three_point_gains(moments), gains, atol=1e-9)

@@ -4,8 +4,10 @@ PyPulseq parses the file. Its own `calculate_kspace` visits every block in Pytho
 gives no first moments, so the waveforms are joined here, each distinct event being decoded once.
 """
 
+import codecs
 import hashlib
 import re
+import tempfile
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ from recon.plumbing.errors import InputError
 
 _RF, _GRADIENTS, _ADC = 1, (2, 3, 4), 5
 """Columns of the table of blocks."""
+_LAST_SECTION = b"\n\n[SIGNATURE]\nType none\n\n"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +48,12 @@ class Timeline:
     @classmethod
     def read(cls, path: Path) -> Self:
         pypulseq = scanner_library("pypulseq")
-        _check_text(path)
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+                # In a file that is cut short its parser never stops, unless a section follows.
+                (closed := Path(folder, "copy.seq")).write_bytes(_text(path) + _LAST_SECTION)
                 sequence = pypulseq.Sequence(use_block_cache=False)
-                sequence.read(str(path), remove_duplicates=False)
+                sequence.read(str(closed), remove_duplicates=False)
                 return cls._of(_Blocks(sequence), pypulseq.calc_rf_center)
         except (AssertionError, NameError, Warning) as error:  # how its parser meets damage
             raise InputError(f"is damaged or is no Pulseq file: {error}") from error
@@ -123,16 +127,21 @@ def _corners(event: Any) -> np.ndarray:
     return np.array([times, np.r_[0, event.first, event.waveform, event.last, 0]])
 
 
-def _check_text(path: Path) -> None:
-    """Refuse a file that is too large to parse, or that has changed since it was signed."""
+def _text(path: Path) -> bytes:
+    """Return all but the signature, if that still fits and the rest is safe to parse."""
     if path.stat().st_size > MAX_SEQUENCE_BYTES:
         raise InputError(f"is larger than {MAX_SEQUENCE_BYTES // 2**20} MB")
     body, _, signature = path.read_bytes().replace(b"\r\n", b"\n").partition(b"\n[SIGNATURE]")
     if any(int(n) > MAX_SEQUENCE_POINTS for n in re.findall(rb"num_samples +(\d{1,30})", body)):
         raise InputError(f"has a shape of more than {MAX_SEQUENCE_POINTS:,} points")
+    extensions = body.partition(b"\n[EXTENSIONS]")[2].partition(b"\n\n")[0]
+    links = re.findall(rb"^\s*(\S+)\s.*\s(\S+)\s*$", extensions, re.MULTILINE)
+    if any(float(following) >= float(own) for own, following in links):
+        raise InputError("is damaged: a list of extensions may never end")
     if stated := re.search(rb"Type +md5\s+Hash +(\w+)", signature):
         forms = (body, body.replace(b"\n", b"\r\n"))
         if all(
             hashlib.md5(f, usedforsecurity=False).hexdigest() != stated[1].decode() for f in forms
         ):
             raise InputError("does not match its [SIGNATURE]; delete that if you edited the file")
+    return body.removeprefix(codecs.BOM_UTF8)
