@@ -43,7 +43,7 @@ def recon_radial(
     scan: Annotated[
         Path | None,
         typer.Argument(
-            help="Siemens .dat, MRD, UW .h5, .npz, .npy folder, .mat or .cfl. Default: a simulation."
+            help="Siemens .dat, MRD, UW .h5, .npz, .npy, .mat or .cfl. Default: a simulation."
         ),
     ] = None,
     output: Annotated[

@@ -19,7 +19,9 @@ SCANS = {
 @pytest.mark.parametrize("name", SCANS)
 def test_both_velocities_are_true(name):
     moments, keys = SCANS[name]
-    subject = simulate_subject(3000, Protocol(48, coils=4, first_moments=tuple(map(tuple, moments))))
+    subject = simulate_subject(
+        3000, Protocol(48, coils=4, first_moments=tuple(map(tuple, moments)))
+    )
     samples = [subject.scan.read(encode, slice(None)) for encode in range(4)]
     scan = scan_from_arrays(samples, subject.scan.spokes[0].k, **{"venc_cm_s": 80, **keys})
     result, inside = recon.reconstruct(scan), subject.truth.vessel_mask

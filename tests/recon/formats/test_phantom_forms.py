@@ -1,4 +1,4 @@
-"""Another toolbox's flow phantom, rewritten as scanners and people store scans, against its truth."""
+"""Another toolbox's flow phantom, rewritten as others store scans, against its truth."""
 
 from dataclasses import replace
 
@@ -79,7 +79,9 @@ FORMS = {
 }
 FOR_THE_NETWORK = {
     "Siemens's converter": lambda f, s: mrd(f, conjugated(s), vendor="Siemens"),
-    "mirrored and negated": lambda f, s: arrays(f, conjugated(s), fourier_sign=1, encoding=-REFERENCED),
+    "mirrored and negated": lambda f, s: arrays(
+        f, conjugated(s), fourier_sign=1, encoding=-REFERENCED
+    ),
     "(0, +x, +y, +z)": lambda f, s: arrays(f, s, encoding=REFERENCED + 0.5),
 }
 

@@ -151,7 +151,9 @@ def test_an_unsigned_sequence_that_is_cut_short_is_refused(cut_after, tmp_path):
 
 def test_labels_do_no_harm_unless_their_list_is_a_circle(tmp_path):
     sequence = write_sequence(path := tmp_path / "s.seq", interleaved(SPOKES))
-    sequence.add_block(pp.make_label("LIN", "SET", 1), pp.make_label("REP", "INC", 1), pp.make_delay(1e-3))
+    sequence.add_block(
+        pp.make_label("LIN", "SET", 1), pp.make_label("REP", "INC", 1), pp.make_delay(1e-3)
+    )
     sequence.write(str(path), create_signature=False, check_timing=False)
     assert read_sequence(path).venc_cm_s == 80
     path.write_text(re.sub(r"(\[EXTENSIONS\]\n1 \d \d) 0", r"\1 2", path.read_text()))

@@ -89,6 +89,8 @@ class _Blocks:
         if not self.numbers:
             raise InputError("is damaged or is no Pulseq file: it has no blocks")
         self.table = np.array(list(sequence.block_events.values()))
+        if self.table.shape[1] <= _ADC or self.table.min() < 0:
+            raise InputError("is damaged: a block does not list its events")
         self.edges_s = np.cumsum([0, *(sequence.block_durations[n] for n in self.numbers)])
 
     def events(self, column: int, name: str) -> tuple[np.ndarray, np.ndarray, list]:
