@@ -113,11 +113,13 @@ def open_nifti(path: Path) -> tuple[nibabel.Nifti1Pair, Geometry]:
     """Read and check a file's header. Call it under `reading_file`."""
     if not path.is_file():
         raise InputError("no such file")
+    nibabel.imageglobals.logger.disabled = True  # it would print each fault that it then raises
     try:
-        with nibabel.imageglobals.LoggingOutputSuppressor():
-            image = nibabel.load(path, keep_file_open=True)
+        image = nibabel.load(path, keep_file_open=True)
     except (nibabel.filebasedimages.ImageFileError, nibabel.spatialimages.HeaderDataError):
         image = None
+    finally:
+        nibabel.imageglobals.logger.disabled = False
     if not isinstance(image, nibabel.Nifti1Pair):
         raise InputError("is not a NIfTI file")
     if image.get_data_dtype().kind not in "fiuc":

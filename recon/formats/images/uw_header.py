@@ -73,17 +73,22 @@ class Header:
         table = np.array([[self.number(row + axis) for axis in "xyz"] for row in "ijks"])
         steps, start = table[:3] @ RAS_FROM_LPS, table[3] @ RAS_FROM_LPS
         voxel_mm, counts = np.linalg.norm(steps, axis=1), np.array(shape[::-1])
-        fov_mm = np.array([self.number(f"fov{axis}") for axis in "xyz"])
-        axes, centre, is_sound = np.eye(3), np.zeros(3), all(map(FOV.is_usual, fov_mm))
+        stated = fov_mm = np.array([self.number(f"fov{axis}") for axis in "xyz"])
+        axes, centre = np.eye(3), np.zeros(3)
+        doubt = None if all(map(FOV.is_usual, stated)) else "no header gives it"
         if np.nan_to_num(steps).any():  # the writers leave it zero where they do not know
             axes, fov_mm = steps / voxel_mm[:, None], voxel_mm * counts
             centre = start + counts // 2 @ steps
             is_sound = is_orthonormal(axes) and 0.01 < voxel_mm.min() <= voxel_mm.max() < 100
             if not (is_sound and (np.abs(centre) < 2000).all()):
                 raise InputError("its header's ix to kz and sx to sz describe no grid")
-        if given.fov_mm is None and not (is_sound and self.shape in (None, shape)):
-            cause = "the header is for another matrix" if is_sound else "no header gives it"
-            raise InputError(f"fov_mm is missing: {cause}; give it {WHERE}")
+            # `fovz` can be the excited slab's, and not the grid's.
+            agree = doubt or np.allclose(stated[:2], fov_mm[:2], 0.02)
+            doubt = None if agree else "the header's fovx and fovy contradict its ix to jz"
+        if self.shape not in (None, shape):
+            doubt = "the header is for another matrix"
+        if doubt and given.fov_mm is None:
+            raise InputError(f"fov_mm is missing: {doubt}; give it {WHERE}")
         # The nearest exact rotation, since headers and people give few digits.
         left, _, right = np.linalg.svd(np.transpose(given.orientation or axes))
         lengths = given.fov_mm or fov_mm[::-1]

@@ -113,6 +113,7 @@ def test_the_text_header_goes_before_one_with_the_wrong_matrix(tmp_path):
         (lambda s: write_header(s, uw_header(GRID, VENC=80)), "do not fit a venc of 8"),
         (lambda s: write_header(s, uw_header(GRID, VENC="80,0")), "VENC is not a number"),
         (lambda s: write_header(s, uw_header(GRID, iy=3)), "describe no grid"),
+        (lambda s: write_header(s, uw_header(GRID, fovx=220)), "fovx and fovy contradict"),
         (lambda s: s.with_suffix(".yaml").write_text("matrix: 64"), "goes with raw k-space"),
     ],
 )

@@ -23,6 +23,7 @@ def uw_header(geometry, frames=3, **keys):
     header |= {
         row + axis: steps[i, j] for i, row in enumerate("ijks") for j, axis in enumerate("xyz")
     }
+    header |= {f"fov{axis}": size for axis, size in zip("zyx", geometry.fov_mm, strict=True)}
     return header | {"frames": frames, "timeres": 900 / frames, "VENC": 800, "2d_flag": 0} | keys
 
 
