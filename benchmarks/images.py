@@ -62,7 +62,7 @@ def main() -> None:
         with timed("open, fit and unwrap"):
             result = opened.enter_context(open_result(folder))
         with timed("time average"):
-            _ = result.time_average
+            result.time_average.angiogram[0]
         with timed("velocity by frame"):
             for frame in range(size.frames):
                 result.velocity[frame]

@@ -115,12 +115,6 @@ def _volume(path: str | Path, file: h5py.File, name: str, means: Mapping[str, Ar
     return SparseFrames(means[name] if still == means.get(name) else still, voxels[()], values)
 
 
-def read_result(path: str | Path) -> Result:
-    """Read a whole result file into memory."""
-    with open_result(path) as result:
-        return result.in_memory()
-
-
 def has_attributes(path: Path, expected: Mapping[str, Any]) -> bool:
     """Tell whether `path` is a result that this version made with the `expected` attributes."""
     try:

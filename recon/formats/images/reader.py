@@ -79,7 +79,7 @@ def read_result(
 ) -> Result:
     """Read a whole result file, or images, into memory. See `open_result`."""
     with open_result(path, overrides, **parameters) as result:
-        return replace(result, **{name: volume[()] for name, volume in result.volumes.items()})
+        return result.in_memory()
 
 
 def is_result(path: str | Path, overrides: ScanOverrides | None = None) -> bool:

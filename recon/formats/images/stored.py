@@ -1,18 +1,19 @@
 """From images as a file stores them to a `Result`. This is the same for every format."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from recon.formats.images.parameters import WHERE, ImageOverrides, component_axes
-from recon.formats.images.volumes import LazyVolume, Reader
+from recon.formats.images.volumes import LazyVolume, Reader, mean_of
 from recon.formats.limits import MAX_MATRIX
 from recon.geometry import Geometry
 from recon.plumbing.errors import InputError, naming, reading_file
-from recon.quality.imported import review
+from recon.quality.imported import Review, review
 from recon.result import Result
 from recon.settings import MAX_FRAMES
 from recon.velocity.angiogram import angiogram
@@ -78,58 +79,71 @@ def as_result(stored: StoredImages, given: ImageOverrides, name: str) -> Result:
     attributes = dict(stored.attributes)
     if given.heart_rate_bpm:
         attributes["cardiac_cycle_s"] = 60 / given.heart_rate_bpm
-    is_own = stored.own_axes is not None
-    axes = _axes(stored, given) if stored.own_axes is None else stored.own_axes
     vencs = np.broadcast_to(np.asarray(stored.venc_cm_s, float), 3)
-    ranges = np.broadcast_to((None if is_own else given.phase_range) or stored.ranges, (3, 2))
-    zeros, scales = ranges.mean(axis=1), 2 * vencs / np.ptp(ranges, axis=1)
+    magnitude = partial(_checked, name, stored.magnitude)
+    lazy = partial(_lazy_result, stored.geometry, float(vencs.min()))
+    if stored.own_axes is not None:
+        velocity = _turned(_in_cm_s(stored, stored.ranges, name), stored.own_axes)
+    else:
+        components = _in_cm_s(stored, given.phase_range or stored.ranges, name)
+        directions = given.components or stored.components or ("L", "P", "S")
+        measured = _turned(components, axes := component_axes(directions, stored.geometry))
+        with naming(name):
+            for component, venc in zip(components, vencs, strict=True):
+                if given.phase_range is None:
+                    _check_unit(component, stored.frame_count, venc)
+            found = review(
+                lazy(stored.frame_count, magnitude, measured),
+                declared=given.components is not None,
+                check_encoding=given.check_encoding is not False,
+                unwrap=given.unwrap is not False,
+                background=given.background or ("off" if stored.is_corrected else "auto"),
+                vencs_cm_s=np.abs(axes) @ vencs,
+            )
+            if given.components is None:
+                _check_directions(stored, found.attributes.get("encoding_check"))
+        attributes |= found.attributes
+        velocity = partial(_corrected, found, measured)
+    count = stored.frame_count
+    average = lazy(1, mean_of(magnitude, count), mean_of(velocity, count)) if count > 1 else None
+    return replace(lazy(count, magnitude, velocity), attributes=attributes, average=average)
 
-    def in_cm_s(frame: int, planes: slice, component: int) -> np.ndarray:
+
+def _lazy_result(
+    geometry: Geometry, venc: float, count: int, read_magnitude: Reader, read_velocity: Reader
+) -> Result:
+    def read_angiogram(frame: int, planes: slice) -> np.ndarray:
+        return angiogram(magnitude[frame, planes], velocity[frame, :, planes], venc)
+
+    magnitude = LazyVolume(read_magnitude, count, geometry.shape)
+    velocity = LazyVolume(read_velocity, count, geometry.shape, is_vector=True)
+    vessels = LazyVolume(read_angiogram, count, geometry.shape)
+    return Result(geometry, magnitude, velocity, vessels, venc_cm_s=venc)
+
+
+def _in_cm_s(stored: StoredImages, ranges: ArrayLike, name: str) -> list[Reader]:
+    ends = np.broadcast_to(np.asarray(ranges, float), (3, 2))
+    zeros, scales = ends.mean(axis=1), 2 * np.asarray(stored.venc_cm_s) / np.ptp(ends, axis=1)
+
+    def read(component: int, frame: int, planes: slice) -> np.ndarray:
         values = _checked(name, stored.phases[component], frame, planes)
         values -= np.float32(zeros[component])
         values *= np.float32(scales[component])
         return values
 
-    def measured(frame: int, planes: slice) -> np.ndarray:
-        values = np.stack([in_cm_s(frame, planes, component) for component in range(3)])
+    return [partial(read, component) for component in range(3)]
+
+
+def _turned(components: Sequence[Reader], axes: np.ndarray) -> Reader:
+    def read(frame: int, planes: slice) -> np.ndarray:
+        values = np.stack([component(frame, planes) for component in components])
         return values if (axes == np.eye(3)).all() else np.tensordot(axes.astype("f4"), values, 1)
 
-    def result_of(velocity_reader: Reader) -> Result:
-        count, grid, venc = stored.frame_count, stored.geometry.shape, float(vencs.min())
-        magnitude = LazyVolume(lambda *at: _checked(name, stored.magnitude, *at), count, grid)
-        velocity = LazyVolume(velocity_reader, count, grid, is_vector=True)
-        vessels = LazyVolume(
-            lambda frame, z: angiogram(magnitude[frame, z], velocity[frame, :, z], venc),
-            count,
-            grid,
-        )
-        return Result(
-            stored.geometry, magnitude, velocity, vessels, venc_cm_s=venc, attributes=attributes
-        )
-
-    if is_own:
-        return result_of(measured)
-    with naming(name):
-        if given.phase_range is None:
-            frames, whole = range(stored.frame_count), slice(None)
-            for index, venc in enumerate(vencs):
-                _check_unit((in_cm_s(frame, whole, index) / venc for frame in frames), venc)
-        found = review(
-            result_of(measured),
-            declared=given.components is not None,
-            check_encoding=given.check_encoding is not False,
-            unwrap=given.unwrap is not False,
-            background=given.background or ("off" if stored.is_corrected else "auto"),
-            vencs_cm_s=np.abs(axes) @ vencs,
-        )
-        if given.components is None:
-            _check_directions(stored, found.attributes.get("encoding_check"))
-    corrected = result_of(lambda frame, z: found.velocity(measured(frame, z), frame, z))
-    return replace(corrected, attributes=attributes | found.attributes)
+    return read
 
 
-def _axes(stored: StoredImages, given: ImageOverrides) -> np.ndarray:
-    return component_axes(given.components or stored.components or ("L", "P", "S"), stored.geometry)
+def _corrected(found: Review, measured: Reader, frame: int, planes: slice) -> np.ndarray:
+    return found.velocity(measured(frame, planes), frame, planes)
 
 
 def _check_directions(stored: StoredImages, verdict: str | None) -> None:
@@ -150,13 +164,14 @@ def _checked(name: str, read: Reader, frame: int, planes: slice) -> np.ndarray:
         return values.astype(np.float32)
 
 
-def _check_unit(frames: Iterator[np.ndarray], venc_cm_s: float) -> None:
-    """Refuse one component's (z, y, x) frames, in venc, if they cannot be in the unit assumed."""
-    first = next(frames)
+def _check_unit(component: Reader, frame_count: int, venc_cm_s: float) -> None:
+    """Refuse a component whose values cannot be in the unit that was assumed."""
+    first = component(0, slice(None)) / venc_cm_s
     median, peak = float(np.median(first[::2, ::2, ::2])), float(np.abs(first).max())
     low, high = PLAUSIBLE_PEAK
-    while peak < low and (frame := next(frames, None)) is not None:
-        peak = max(peak, float(np.abs(frame).max()))
+    for frame in range(1, frame_count):
+        if peak < low:  # in a masked image, one frame may hold nothing fast
+            peak = max(peak, float(np.abs(component(frame, slice(None))).max() / venc_cm_s))
     if abs(median) > MAX_MEDIAN or not low <= peak <= high:
         found = f"a median of {median * venc_cm_s:.3g} and a peak of {peak * venc_cm_s:.3g} cm/s"
         remedy = f"give the true venc_cm_s, or phase_range, {WHERE}"

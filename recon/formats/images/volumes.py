@@ -16,8 +16,7 @@ Reader: TypeAlias = Callable[[int, slice], np.ndarray]
 class LazyVolume:
     """A read-only (frame, [3,] z, y, x) float32 array that is indexed like an HDF5 dataset.
 
-    It keeps the last frame that was read, or the last plane of every frame, so reading it piece by
-    piece in either order costs one pass.
+    It keeps what was last read, so taking a frame's components one by one costs one reading.
     """
 
     dtype = np.dtype(np.float32)
@@ -31,7 +30,7 @@ class LazyVolume:
         def planes(frame: int, start: int, stop: int) -> np.ndarray:
             return np.asarray(read(frame, slice(start, stop)), np.float32)
 
-        self._slab, self._plane = lru_cache(1)(planes), lru_cache(frame_count)(planes)
+        self._planes = lru_cache(1)(planes)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -47,11 +46,10 @@ class LazyVolume:
         chosen = np.arange(self.shape[-3])[z]
         start, stop = (int(chosen.min()), int(chosen.max()) + 1) if chosen.size else (0, 1)
         z = slice(None, None, z.step) if isinstance(z, slice) and chosen.size else chosen - start
-        read = self._plane if stop - start == 1 else self._slab
         numbers = np.arange(len(self))[frames]
         values = np.empty(0, np.float32)
         for place, frame in np.ndenumerate(numbers):
-            part = read(int(frame), start, stop)
+            part = self._planes(int(frame), start, stop)
             # One axis at a time, as in HDF5: NumPy would pair lists up and move their axes.
             for axis, index in enumerate((*components, z, y, x), 1 - self.ndim):
                 part = part[(..., index, *[slice(None)] * (-1 - axis))]
@@ -66,3 +64,15 @@ class LazyVolume:
         if (missing := self.ndim - len(before) - len(after)) < 0:
             raise IndexError(f"too many indices for {self.ndim} axes")
         return (*before, *[slice(None)] * missing, *after)
+
+
+def mean_of(read: Reader, frame_count: int) -> Reader:
+    """Return a reader of the mean over the frames, which holds one of them at a time."""
+
+    def mean(_: int, planes: slice) -> np.ndarray:
+        total = np.array(read(0, planes), np.float32)
+        for frame in range(1, frame_count):
+            total += read(frame, planes)
+        return total / np.float32(frame_count)
+
+    return mean

@@ -4,6 +4,7 @@ import pytest
 
 from recon import InputError, open_result, read_result
 from recon.formats import is_result, result_files, result_identity
+from recon.velocity.angiogram import angiogram
 from tests.recon.formats.images.tubes import TILT, errors, grid
 from tests.recon.formats.images.writers import (
     along_axes,
@@ -35,6 +36,9 @@ def test_a_cine_is_read_placed_and_corrected(write, tmp_path):
     np.testing.assert_allclose(result.geometry.affine, GRID.affine, atol=1e-6)
     np.testing.assert_allclose(result.magnitude, 9000 * MAGNITUDE, atol=0.51)
     assert (result.venc_cm_s, result.attributes["cardiac_cycle_s"]) == (80, pytest.approx(0.9))
+    mean = result.time_average
+    np.testing.assert_allclose(mean.velocity[0], result.velocity.mean(axis=0), atol=1e-4)
+    np.testing.assert_allclose(mean.angiogram, angiogram(mean.magnitude, mean.velocity, 80))
     assert_right(result)
 
 
