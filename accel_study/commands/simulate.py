@@ -62,7 +62,7 @@ def simulate(
     if manifest and (given or seeds):
         raise InputError(f"{manifest}: sets the seeds and the protocol, so give no flags for them")
     cohort = manifest or simulation.simulated_cohort(
-        parse_seeds(seeds or DEFAULT_SEEDS), Protocol(**given)
+        parse_seeds(seeds or DEFAULT_SEEDS), Protocol.from_settings(**given)
     )
     workers = options.choose_workers(processes, "", scheduler)
     outcome = simulation.simulate(cohort, output, workers=workers, overwrite=overwrite)

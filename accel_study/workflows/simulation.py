@@ -71,7 +71,7 @@ def simulate(
 def _described(protocol: Protocol) -> str:
     """Name the artery graphs by their contents, so that a study may move."""
     path = protocol.artery_graphs_file
-    return repr(replace(protocol, artery_graphs=path and file_identity(path)))
+    return repr(replace(protocol, artery_graphs=file_identity(path) if path else None))
 
 
 def _entry(subject: Subject) -> dict[str, str]:

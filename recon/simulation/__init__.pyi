@@ -1,4 +1,5 @@
 from .adult.varied import varied_protocol as varied_protocol
+from .named_vessel import NamedVessel as NamedVessel
 from .protocol import SIMULATOR_VERSION as SIMULATOR_VERSION
 from .protocol import TEST_SEEDS as TEST_SEEDS
 from .protocol import TRAINING_SEEDS as TRAINING_SEEDS
@@ -7,7 +8,6 @@ from .protocol import Protocol as Protocol
 from .subject import Subject as Subject
 from .subject import simulate_subject as simulate_subject
 from .subject import simulate_truth as simulate_truth
-from .truth import NamedVessel as NamedVessel
 from .truth import Truth as Truth
 from .truth import read_truth as read_truth
 from .truth import write_truth as write_truth

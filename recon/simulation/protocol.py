@@ -1,9 +1,9 @@
 """The settings of a simulated scan."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
@@ -73,6 +73,7 @@ class Protocol:
         susceptibility_scale: multiplies the field of air, bone and veins.
         spoke_order: an even spiral, `shuffled` or `interleaved`; `golden` means; or `random`.
         varied: draw from the seed each field that is at its default, as `varied_protocol` does.
+        fixed: the fields that `varied` leaves alone although they are at their defaults.
     """
 
     matrix: int = 128
@@ -96,6 +97,16 @@ class Protocol:
     susceptibility_scale: float = 1.0
     spoke_order: SpokeOrder = "shuffled"
     varied: bool = False
+    fixed: tuple[str, ...] = ()
+
+    @classmethod
+    def from_settings(cls, **settings: Any) -> Self:
+        """Make a protocol in which `varied` keeps every given setting, also one at its default."""
+        protocol = cls(**settings)
+        if not protocol.varied:
+            return protocol
+        at_default = settings.keys() - protocol.changed().keys() - {"fixed"}
+        return replace(protocol, fixed=tuple(sorted({*protocol.fixed, *at_default})))
 
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():
@@ -107,6 +118,8 @@ class Protocol:
                 raise InputError(f"{name} must be {' or '.join(map(str, choices))}, not {value!r}")
         if self.artery_graphs is not None:
             object.__setattr__(self, "artery_graphs", str(self.artery_graphs))
+        if unknown := set(self.fixed) - {field.name for field in fields(self)}:
+            raise InputError(f"fixed names {min(unknown)!r}, which is no setting of a simulation")
         newer = {field.name for field in fields(self)[_FIELDS_OF_VERSION_1:]}
         if self.version == 1 and (given := sorted(newer & self.changed().keys())):
             raise InputError(f"{given[0]} needs version 2 of the simulator")

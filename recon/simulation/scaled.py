@@ -12,8 +12,9 @@ from recon.simulation.acquisition import Heart
 from recon.simulation.head import Head
 from recon.simulation.lumen import POINTS_PER_VOXEL, SLAB_EDGE, fill_lumen
 from recon.simulation.magnetisation import Magnetisation, magnetise
+from recon.simulation.named_vessel import NamedVessel, shared_waveform, vessel_kind
 from recon.simulation.protocol import Protocol, random_stream
-from recon.simulation.truth import NamedVessel, Truth, shared_waveform, vessel_kind
+from recon.simulation.truth import Truth
 from recon.simulation.tubes import Tube
 from recon.simulation.vasculature import grow_vessels
 

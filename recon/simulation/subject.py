@@ -52,9 +52,9 @@ def simulate_truth(seed: int = 0, protocol: Protocol = DEFAULT_PROTOCOL) -> Trut
 def _resolved(seed: int, protocol: Protocol) -> Protocol:
     if not protocol.varied:
         return protocol
-    return varied_protocol(
-        seed, **protocol.changed() | {"matrix": protocol.matrix, "varied": False}
-    )
+    kept = {name: getattr(protocol, name) for name in ("matrix", *protocol.fixed)}
+    kept.update(protocol.changed(), varied=False, fixed=())
+    return varied_protocol(seed, **kept)
 
 
 def _scan(seed: int, body: ScaledBody | AdultBody, protocol: Protocol) -> RawScan:

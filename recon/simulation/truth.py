@@ -1,9 +1,9 @@
 """What is known exactly about a simulated subject, and the file that holds it."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import h5py
 import numpy as np
@@ -11,60 +11,11 @@ import numpy as np
 from recon.geometry import Geometry
 from recon.plumbing.errors import InputError
 from recon.plumbing.hdf5 import atomic_hdf5
-
-VesselKind: TypeAlias = Literal["large artery", "small artery", "sinus"]
+from recon.simulation.named_vessel import VENOUS_PULSE, NamedVessel, part_means, shared_waveform
 
 FORMAT_VERSION = 2
-VENOUS_PULSE = 0.3
-"""In version 1 of the simulator, the share of the arterial pulse that veins follow."""
-
 _ARRAYS = ("velocity", "blood_fraction", "pulsatility", "pulse")
 _VESSEL_ARRAYS = ("centreline_mm", "waveform_ml_s", "flow_along_ml_s", "arrival_s")
-
-
-@dataclass(frozen=True, eq=False)
-class NamedVessel:
-    """A vessel, as far as the scan shows it. Its flow is that at `point_mm`.
-
-    Attributes:
-        name: such as `LICA`, `RMCA`, `BA` or `SSS`.
-        kind: its group in agreement statistics.
-        centreline_mm: (point, 3) world (x, y, z), in the usual direction of flow.
-        radius_mm: the median along the centreline.
-        flow_ml_s: the mean over the cardiac cycle; negative against the centreline.
-        waveform_ml_s: (phase,) the means over equal steps from one trigger to the next.
-        flow_along_ml_s: (point,) the mean flow, which steps at branches. Empty in version 1.
-        arrival_s: (point,) the pulse's time of travel from the neck. Empty in version 1.
-    """
-
-    name: str
-    kind: VesselKind
-    centreline_mm: np.ndarray
-    radius_mm: float
-    flow_ml_s: float
-    waveform_ml_s: np.ndarray = field(default_factory=lambda: np.empty(0))
-    flow_along_ml_s: np.ndarray = field(default_factory=lambda: np.empty(0))
-    arrival_s: np.ndarray = field(default_factory=lambda: np.empty(0))
-
-    @property
-    def point_mm(self) -> np.ndarray:
-        """World (x, y, z) of the middle of the centreline."""
-        return self.centreline_mm[len(self.centreline_mm) // 2]
-
-    @property
-    def pulsatility_index(self) -> float:
-        """The waveform's range over its mean; infinite for flow to and fro."""
-        mean = abs(self.flow_ml_s)
-        return float(np.ptp(self.waveform_ml_s)) / mean if mean > 1e-9 else np.inf
-
-    @property
-    def peak_phase(self) -> float:
-        """When the flow is greatest, from 0 at a trigger to 1 at the next."""
-        return float(np.abs(self.waveform_ml_s).argmax() + 0.5) / len(self.waveform_ml_s)
-
-    def flow_frames(self, count: int) -> np.ndarray:
-        """Return (frame,) in mL/s: the means over `count` equal parts of the cycle."""
-        return _part_means(self.waveform_ml_s, count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +90,7 @@ class Truth:
         index = np.nonzero(voxels) if is_mask else tuple(voxels)
         mean = self.velocity[(slice(None), *index)]
         if self.changes is None:
-            levels = _part_means(self.pulse, count, np.float32)
+            levels = part_means(self.pulse, count, np.float32)
             return mean * (1 + self.pulsatility[index] * levels.reshape(-1, 1, 1))
         frames, blood = np.repeat(mean[None], count, axis=0), self.blood_fraction[index] > 0
         flat = np.ravel_multi_index(index, self.geometry.shape)[blood]
@@ -148,25 +99,12 @@ class Truth:
         return frames
 
 
-def vessel_kind(name: str, venous: bool) -> VesselKind:
-    return "sinus" if venous else "large artery" if name.endswith(("ICA", "BA")) else "small artery"
-
-
-def shared_waveform(flow_ml_s: float, kind: VesselKind, pulse: np.ndarray) -> np.ndarray:
-    """Return the waveform of a vessel of version 1, where all have one `pulse`."""
-    return flow_ml_s * (1 + pulse * (VENOUS_PULSE if kind == "sinus" else 1))
-
-
 def frame_weights(frames: int, instants: int) -> np.ndarray:
     """Return (frame, instant) float32, from a smooth cycle's samples to its means over frames."""
     harmonics = np.arange(1, (instants + 1) // 2)
     offsets = (np.arange(frames)[:, None] + 0.5) / frames - np.arange(instants) / instants
     waves = np.cos(2 * np.pi * offsets[..., None] * harmonics) @ np.sinc(harmonics / frames)
     return ((1 + 2 * waves) / instants).astype(np.float32)
-
-
-def _part_means(steps: np.ndarray, count: int, dtype: type = float) -> np.ndarray:
-    return np.repeat(steps, count).reshape(count, -1).mean(axis=1, dtype=dtype)
 
 
 def write_truth(path: Path, truth: Truth) -> None:
@@ -218,5 +156,7 @@ def read_truth(path: Path) -> Truth:
 
 def _vessel(fields: dict[str, Any], pulse: np.ndarray) -> NamedVessel:
     fields.setdefault("waveform_ml_s", shared_waveform(fields["flow_ml_s"], fields["kind"], pulse))
-    arrays = {name: np.array(fields[name]) for name in _VESSEL_ARRAYS if name in fields}
+    arrays: dict[str, Any] = {
+        name: np.array(fields[name]) for name in _VESSEL_ARRAYS if name in fields
+    }
     return NamedVessel(**fields | arrays)

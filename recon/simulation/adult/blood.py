@@ -8,12 +8,17 @@ import numba
 import numpy as np
 
 from recon.plumbing.arrays import phasor
+from recon.plumbing.errors import InputError
 from recon.plumbing.threads import in_threads
 from recon.simulation.adult.pulses import PHASES, RINGS
 from recon.simulation.adult.vessel import Vessel
 from recon.simulation.lumen import POINTS_PER_VOXEL, grouping, lattice_position_mm, points_inside
 from recon.simulation.magnetisation import POINTS_PER_FINE_VOXEL
 from recon.simulation.protocol import Protocol
+from recon.simulation.tubes import STEP_MM
+
+MAX_POINTS = 16_000_000
+"""About five times as many as in a whole head at the paper's resolution."""
 
 _PLANES_AT_ONCE = POINTS_PER_VOXEL * POINTS_PER_FINE_VOXEL
 
@@ -58,7 +63,14 @@ class Blood:
     ) -> None:
         self._protocol, self._side = protocol, POINTS_PER_VOXEL * protocol.matrix
         spacing = protocol.voxel_size_mm / POINTS_PER_VOXEL
-        entries, waves, rows = [], [], 0
+        volume = STEP_MM * sum(np.pi * v.radius_mm**2 @ excited(*v.points_mm.T) for v in vessels)
+        if (points := round(volume / spacing**3)) > MAX_POINTS:
+            raise InputError(
+                f"the blood in view would take {points} lattice points, and the limit is "
+                f"{MAX_POINTS}: raise voxel_size_mm or lower matrix"
+            )
+        entries: list[tuple[np.ndarray, ...]] = []
+        waves, rows = [], 0
         for vessel in vessels:
             centres = (vessel.points_mm - lattice_position_mm(0, protocol)) / spacing
             reach = vessel.reach_mm / spacing

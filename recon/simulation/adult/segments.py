@@ -53,7 +53,7 @@ class Segment:
 
     def branch(self, waypoints: ArrayLike, radius_mm: float = 0.0, **details: Any) -> "Segment":
         """Add a child that runs from this segment's end through (n, 3) `waypoints`."""
-        details = {"territory": self.territory, "venous": self.venous} | details
+        details = {"territory": self.territory, "venous": self.venous, **details}
         return Segment(np.vstack([self.end, waypoints]), radius_mm, self, **details)
 
     def upstream(self) -> Iterator["Segment"]:

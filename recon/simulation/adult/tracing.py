@@ -125,11 +125,11 @@ class Tracing:
                     self.places[node], width, length_mm=length, territory=fed or parent.territory
                 )
                 self.label_of[self.ending_at[node]] = label
-            for other, *edge in touching[node]:
+            for other, length, radius, label in touching[node]:
                 if other not in self.ending_at:
                     # Blood takes a communicating artery only where there is no other way.
-                    cost = edge[0] + _DETOUR_MM * ("Comm" in edge[2] or edge[2] == "other")
-                    heappush(queue, (far + cost, other, node, *edge))
+                    cost = length + _DETOUR_MM * ("Comm" in label or label == "other")
+                    heappush(queue, (far + cost, other, node, length, radius, label))
         return links
 
     def _name_back(self, last: Segment, before: Segment, name: str) -> list[Segment]:
@@ -148,7 +148,7 @@ class Tracing:
 
     def _name_cerebral(self, label: str, name: str, sign: int) -> None:
         """Name an A2 or P2, and the A1, P1 or communicating artery that feeds it."""
-        side, letter = name[:2]
+        side, letter = name[0], name[1]
         tops = [
             segment
             for segment in self.ending_at.values()

@@ -23,6 +23,8 @@ def varied_protocol(seed: int, matrix: int = 64, **fixed: Any) -> Protocol:
         return round(float(np.exp(rng.uniform(np.log(low), np.log(high)))), 3)
 
     drawn: dict[str, Any] = {
+        "version": 2,
+        "matrix": matrix,
         "voxel_size_mm": between(0.5, 1.5),
         "blood_contrast": between(1, 12),
         "snr": between(8, 100),
@@ -37,7 +39,7 @@ def varied_protocol(seed: int, matrix: int = 64, **fixed: Any) -> Protocol:
     }
     # Scans are planned to peak near venc, so slow ones are the rarer.
     peak_venc = rng.triangular(0.2, 0.9, 1.8) if rng.random() < 0.5 else rng.uniform(0.2, 1.8)
-    protocol = Protocol(**drawn | {"version": 2, "matrix": matrix} | fixed)
+    protocol = Protocol(**drawn | fixed)
     if "venc_cm_s" in fixed:
         return protocol
     venc = np.clip(_peak_cm_s(seed, protocol) / peak_venc, 15, 600)

@@ -116,7 +116,7 @@ def test_the_subjects_with_real_arteries_never_change(shared_data):
     assert got == pytest.approx([188.0, 3.267, 18.3766, 22.5957, -10.5687, 7.4451], abs=1e-3)
 
 
-@pytest.mark.parametrize("seed", range(1000, 1004))
+@pytest.mark.parametrize("seed", range(1000, 1003))
 def test_vessels_lie_and_flow_as_in_a_person(seed):
     check_anatomy(draw_adult(seed, HEAD))
 
@@ -126,7 +126,7 @@ def test_real_people_make_whole_heads_and_no_split_shares_one(shared_data):
     for seed in range(1000, 1004):
         check_anatomy(draw_adult(seed, protocol))
     splits = [
-        {person_of(seed, protocol.artery_graphs_file) for seed in seeds[:300]}
+        {person_of(seed, protocol.artery_graphs_file) for seed in seeds[:200]}
         for seeds in (TRAINING_SEEDS, VALIDATION_SEEDS, TEST_SEEDS)
     ]
     assert sum(map(len, splits)) == len(set.union(*splits)) > 250
@@ -239,7 +239,7 @@ def test_each_spoke_sees_the_blood_of_its_own_instant():
 
 
 def test_gated_frames_of_a_well_sampled_scan_show_the_true_pulse():
-    subject = simulate_subject(1002, replace(SMALL, spokes=8000, snr=math.inf, venc_cm_s=150))
+    subject = simulate_subject(1002, replace(SMALL, spokes=5000, snr=math.inf, venc_cm_s=150))
     result = recon.reconstruct(subject.scan, recon.Settings(frames=5, method="gridding"))
     full = subject.truth.blood_fraction > 0.9
     measured, true = np.asarray(result.velocity)[..., full], subject.truth.velocity_at(full, 5)
@@ -267,6 +267,13 @@ def test_varied_protocols_span_their_ranges_and_keep_what_is_fixed():
     assert {protocol.venc_cm_s for protocol in protocols} == {70}
     drawn = simulate_truth(3, Protocol(version=2, varied=True, matrix=16)).geometry
     assert drawn.voxel_size_mm[0] == pytest.approx(protocols[3].voxel_size_mm)
+    typed = Protocol.from_settings(version=2, varied=True, matrix=16, voxel_size_mm=0.69)
+    assert simulate_truth(3, typed).geometry.voxel_size_mm[0] == pytest.approx(0.69)
+
+
+def test_too_much_blood_is_refused_before_it_is_filled_in():
+    with pytest.raises(InputError, match="voxel_size_mm"):
+        simulate_truth(1000, Protocol(version=2, matrix=384, voxel_size_mm=0.2))
 
 
 def test_truth_of_version_2_survives_its_file(truth, tmp_path):

@@ -1,3 +1,4 @@
+import json
 import math
 from dataclasses import replace
 
@@ -42,7 +43,7 @@ def test_a_seed_gives_one_subject():
 
 
 def test_the_subjects_of_this_version_never_change():
-    """Caches and model cards rely on it. If the change is meant, raise `SIMULATOR_VERSION`."""
+    """Caches and model cards rely on it. Other subjects need another `Protocol.version`."""
     subject = simulate_subject(3000, SMALL)
     assert SIMULATOR_VERSION == 1
     assert subject.truth.vessels[0].flow_ml_s == pytest.approx(0.445599, rel=1e-5)
@@ -130,3 +131,23 @@ def test_truth_survives_its_file_and_a_wrong_file_is_refused(tmp_path):
     path.write_text("not HDF5")
     with pytest.raises(InputError, match=r"truth\.h5"):
         read_truth(path)
+
+
+def test_a_truth_file_of_version_1_opens_with_its_waveforms(tmp_path):
+    truth, path = simulate_truth(7, SMALL), tmp_path / "truth.h5"
+    write_truth(path, truth)
+    with h5py.File(path, "a") as file:
+        kept = ("name", "kind", "centreline_mm", "radius_mm", "flow_ml_s")
+        vessels = [{key: row[key] for key in kept} for row in json.loads(file["vessels"][()])]
+        del file["vessels"], file["venous"]
+        del file.attrs["variants"], file.attrs["pulse_wave_velocity_m_s"]
+        file["vessels"], file.attrs["format_version"] = json.dumps(vessels), 1
+    back = read_truth(path)
+    np.testing.assert_array_equal(back.velocity_frames(3), truth.velocity_frames(3))
+    indices = {vessel.name: vessel.pulsatility_index for vessel in back.vessels}
+    assert indices["LICA"] == pytest.approx(np.ptp(truth.pulse))
+    assert indices["SSS"] == pytest.approx(0.3 * np.ptp(truth.pulse))
+
+
+def test_stored_runs_still_know_a_protocol_of_version_1():
+    assert repr(SMALL).endswith("gradient_delays=(0.0, 0.0, 0.0), noise_seed=0)")
