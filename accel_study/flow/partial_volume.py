@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from accel_study.flow.blood import Blood
 from accel_study.flow.voxels import FACES
 
-WIDTHS_VOXELS, BLOOD_SHARES = (0.88, 1.15), (0.5, 1.0)
+WIDTHS_VOXELS, BLOOD_SHARES = (0.86, 1.08), (0.5, 1.0)
 """The share of blood at a vessel's centre, by the radius that its flow appears to fill. Narrower
 vessels all look like the point spread function, so their share cannot be told."""
 

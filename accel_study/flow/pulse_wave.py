@@ -3,6 +3,7 @@
 No pair of planes resolves a delay of a tenth of a frame, but all of them together do.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -25,8 +26,8 @@ SHAPES = 3
 MIN_BLOCKS = 6
 BLOCK_MM = 15
 """With too few branches, errors this far apart along one count as independent."""
-MODEL_ERROR = 0.05
-"""Relative SD that no number of planes removes: path lengths, and other changes of shape."""
+LENGTH_ERROR, TIMING_ERROR_MS = 0.03, 0.4
+"""SDs that no number of planes removes: of the paths' lengths, and from other changes of shape."""
 MAX_RELATIVE_REACH = 0.4
 
 
@@ -57,7 +58,7 @@ def pulse_wave(supply: Supply, cuts: Mapping[int, Cuts], cycle_s: float | None) 
     delay, shape, noise = _against_common_waveform(pulses)
     is_clear = noise < 1 / MIN_EXPLAINED - 1
     stretches, shape, noise = stretches[is_clear], shape[is_clear], noise[is_clear]
-    blocks, inlets = _blocks(stretches), pd.get_dummies(stretches["inlet"], dtype=float)
+    blocks, inlets = _blocks(stretches), pd.get_dummies(stretches["inlet"], dtype=float).to_numpy()
     freedom = len(set(blocks)) - inlets.shape[1] - 1
     if freedom < MIN_BLOCKS - 2:
         return PulseWave(withheld="too little artery shows a clear pulse")
@@ -73,7 +74,9 @@ def pulse_wave(supply: Supply, cuts: Mapping[int, Cuts], cycle_s: float | None) 
         squares = residual**2 / noise
         weight = 1 / noise / (1 + squares / (12 * np.median(squares) + 1e-12))
     without = [_fit(terms, delay_ms, weight * (blocks != block))[0] for block in set(blocks)]
-    error = np.hypot(np.std(without) * np.sqrt(len(without) - 1), MODEL_ERROR * slowness)
+    spread_mm = np.sqrt(np.average(_fit(inlets, terms[:, 0], weight)[1] ** 2, weights=weight))
+    scatter = np.std(without) * np.sqrt(len(without) - 1)
+    error = math.hypot(scatter, LENGTH_ERROR * slowness, TIMING_ERROR_MS / max(spread_mm, 1))
     least, most = t_bounds(slowness, error, freedom)
     arrivals = stretches[["branch", "distance_mm"]].reset_index(drop=True)
     arrivals["delay_ms"] = slowness * terms[:, 0] + residual

@@ -22,6 +22,8 @@ LEAST_SHARE, THREE_POINT_SHARE = 0.03, 0.04
 """Of the flow: for dephasing and uneven signal in the lumen, and for a network's bias."""
 WIDE_VOXELS, SHARE_PER_VOXEL = 1.4, 0.25
 """The share of the flow that partial volume leaves in doubt grows below this radius."""
+JUNCTION_PLANES = 0.8
+"""How many planes' worth of a branch's flow may belong to the vessels that it joins."""
 USUAL_OFFSET_CM_S = 0.2
 """For a result that has no figure for its static tissue."""
 CORRELATED_VOXELS = 4
@@ -47,6 +49,7 @@ def flow_uncertainty(
             OFFSET * offset_cm_s * np.median(cut.area_mm2) / MM2_PER_CM2,
             np.median(cut.beyond_mask_ml_s),
             net * math.hypot(LEAST_SHARE, network, SHARE_PER_VOXEL * narrowness),
+            net * JUNCTION_PLANES / len(flow),
         )
     return found
 

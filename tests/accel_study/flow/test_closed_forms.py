@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from scipy import ndimage
+from scipy import fft, ndimage
 from scipy.spatial.transform import Rotation
 
 import recon
 from accel_study.flow import measure_flow
 from accel_study.segmentation import segment
-from tests.accel_study.flow.tubes import Tube, grid, helix, scan, through
+from tests.accel_study.flow.tubes import VENC_CM_S, Tube, grid, helix, scan, through
 
 AXES = {
     "on the voxel centres": through((0, 0, 1)),
@@ -121,3 +121,42 @@ def test_the_uw_phantom_gives_its_true_flows_with_any_mask(shared_data):
     for mask in (automatic, truth["core"], truth["velocity"].any(axis=0)):
         flows = measure_flow(result, mask).branches["net_flow_ml_s"]
         assert sorted(flows) == approx(sorted(truth["flow_ml_s"]), rel=0.03)
+
+
+def through_k_space(tubes, contrast, noise, rng, side=16, finer=3):
+    """Four encodes of bright blood, cut to a ball of k-space as a radial scan's are, with noise."""
+    fine = grid(side, (1 / finer,) * 3)
+    result, blood = scan(tubes, fine, subsamples=1)
+    phase = np.pi / VENC_CM_S * np.concatenate([0 * result.velocity[0, :1], result.velocity[0]])
+    signal = (np.where(blood, 1, 1 / contrast) * np.exp(1j * phase)).astype(np.complex64)
+    k = np.fft.fftfreq(side, 1 / side).astype(int)
+    spectra = fft.fftn(signal, axes=(1, 2, 3), norm="forward")[np.ix_(range(4), k, k, k)]
+    spectra *= np.linalg.norm(np.meshgrid(k, k, k), axis=0) <= side / 2
+    images = fft.ifftn(spectra, axes=(1, 2, 3), norm="forward")
+    images += noise * rng.normal(size=(*images.shape, 2)) @ (1, 1j)
+    velocity = np.angle(images[1:] * images[0].conj()) * VENC_CM_S / np.pi
+    coarse = recon.Result(grid(side), abs(images).mean(axis=0)[None], velocity[None])
+    return replace(coarse, venc_cm_s=VENC_CM_S), scan(
+        [replace(t, radius_mm=t.radius_mm + 0.4) for t in tubes], grid(side)
+    )[1]
+
+
+@pytest.mark.parametrize("contrast", [1, 3, 8])
+@pytest.mark.parametrize("radius", [0.8, 1.1])
+def test_a_vessel_with_no_voxel_of_pure_blood_has_its_flow(radius, contrast):
+    tube = Tube(through((1, 0.4, 2), (0.3, 0.1, 0)), radius, 30)
+    flow = measure_flow(*through_k_space([tube], contrast, 0, np.random.default_rng(0)))
+    assert flow.branches["net_flow_ml_s"].item() == approx(tube.flow_ml_s, rel=0.15)
+
+
+def test_the_uncertainty_covers_the_truth_and_is_not_idle():
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(20):
+        axis = through(rng.normal(size=3), rng.uniform(-0.5, 0.5, 3))
+        tube = Tube(axis, rng.uniform(1, 3), rng.uniform(25, 60), rng.uniform(2, 6))
+        made = through_k_space([tube], rng.uniform(1, 5), rng.uniform(0.01, 0.06), rng)
+        branch = measure_flow(*made).branches.iloc[0]
+        error = branch["net_flow_ml_s"] - tube.flow_ml_s
+        shares.append(abs(error) / branch["net_flow_uncertainty_ml_s"])
+    assert np.mean(np.less(shares, 1)) >= 0.9
+    assert np.median(shares) > 0.1
