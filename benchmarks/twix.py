@@ -45,8 +45,9 @@ def run(scan: Path) -> tuple[float, float, float]:
     command = [sys.executable, "-c", "from recon.cli import main; main()", str(scan)]
     command += ["-o", str(scan.with_name(f"{scan.stem}_result.h5")), "--overwrite"]
     started = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(command, stderr=subprocess.DEVNULL).pid, 0)
-    if status:
+    process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
         sys.exit(f"failed: {command}")
     cpu_s = usage.ru_utime + usage.ru_stime
     return time.perf_counter() - started, cpu_s, usage.ru_maxrss * 1024 / 1e9

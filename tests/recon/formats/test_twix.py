@@ -142,6 +142,19 @@ def test_a_named_trajectory_goes_before_the_file_s_own(name, form, tmp_path):
     assert scan.spokes[3].k is scan.spokes[0].k
 
 
+@pytest.mark.parametrize("name", ["meas.dat", "uw-cpp.h5", "folder", "bart.cfl", "hdf5.mat"])
+def test_a_file_with_no_trajectory_is_described(name, tmp_path):
+    path = write_as(name, tmp_path, example())
+    for file in ("folder/coord.npy", "bart_traj.cfl", f"{path.stem}.yaml"):
+        (tmp_path / file).unlink(missing_ok=True)
+    if path.is_file() and h5py.is_hdf5(path):
+        with h5py.File(path, "r+") as file:
+            del file["coord" if "coord" in file else "Kdata/KX_E0"]
+    text = " ".join(describe_scan(path).split())
+    assert "encodes 4 coils 3 spokes 60 samples per spoke 16" in text
+    assert "Missing trajectory" in text
+
+
 def test_the_trajectory_is_an_input_like_the_scan(path, tmp_path):
     write_twix(path, example(encodes=1))
     before = read_scan(path).identity, scan_identity(path)

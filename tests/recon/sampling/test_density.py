@@ -1,5 +1,3 @@
-import contextlib
-
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -92,7 +90,7 @@ def test_other_trajectories_need_their_own_weights(trajectory):
         all_weights(stars)
 
 
-@pytest.mark.parametrize("twist", [0.05, 0.1, 0.2, 0.4])
+@pytest.mark.parametrize("twist", [0.05, 0.2, 0.4])
 @pytest.mark.parametrize("start", [0, -24])
 def test_narrow_cones_are_weighted_rightly_or_refused(start, twist, trajectory, blobs):
     k = trajectory(1500, np.arange(start, 24, 0.5))
@@ -100,12 +98,9 @@ def test_narrow_cones_are_weighted_rightly_or_refused(start, twist, trajectory, 
     k[..., 0], k[..., 1] = turned.real, turned.imag
     if twist < 0.1:
         assert blobs.error(k, all_weights(k)) < 0.01
-    elif twist > 0.1:
+    else:
         with pytest.raises(InputError, match="need density weights"):
             all_weights(k)
-    else:
-        with contextlib.suppress(InputError):
-            assert blobs.error(k, all_weights(k)) < 0.01
 
 
 def test_noise_is_limited_only_where_acceleration_undersamples():

@@ -12,7 +12,7 @@ from recon.formats.limits import MAX_NOISE_SAMPLES, check_size
 from recon.formats.parameters.orientation import RAS_FROM_LPS, is_orthonormal
 from recon.formats.parameters.overrides import ScanOverrides, parse_overrides
 from recon.formats.parameters.units import FOV
-from recon.formats.raw.contents import Contents, Request, Space
+from recon.formats.raw.contents import Contents, Request, Space, no_coordinates
 from recon.formats.raw.hdf5_arrays import check_apart, checked_dataset, viewer
 from recon.formats.raw.physiology import usable
 from recon.formats.raw.trajectory import as_spokes, checked_spokes
@@ -35,7 +35,8 @@ def read_uw(path: Path, file: h5py.File, request: Request) -> Contents:
         raise InputError("has a Cartesian axis (2D or stack of stars); 3D radial is needed")
     encodes, coils = _counts(group)
     check_size(encodes, coils, 1)
-    sizes = [_dataset(group, f"KX_E{encode}").size for encode in range(encodes)]
+    pattern = "KX_E{}" if "KX_E0" in group else "KData_E{}_C0"
+    sizes = [_dataset(group, pattern.format(encode)).size for encode in range(encodes)]
     check_size(encodes, coils, sum(sizes))
     views = {
         (encode, coil): viewer(path, _dataset(group, f"KData_E{encode}_C{coil}", size), "c")
@@ -93,9 +94,13 @@ def _spokes(path: Path, file: h5py.File, sizes: list[int]) -> Iterator[Spokes]:
 
     axes: list[np.ndarray] = []
     for encode, size in enumerate(sizes):
-        earlier, axes = axes, [view(f"K{axis}_E{encode}", size) for axis in "XYZ"]
-        if not earlier or not all(map(np.array_equal, earlier, axes)):
-            k = as_spokes(np.stack(axes, axis=-1))
+        if "KX_E0" in file["Kdata"]:
+            earlier, axes = axes, [view(f"K{axis}_E{encode}", size) for axis in "XYZ"]
+            if not earlier or not all(map(np.array_equal, earlier, axes)):
+                k = as_spokes(np.stack(axes, axis=-1))
+        else:
+            length = (1, *file[f"Kdata/KData_E{encode}_C0"].shape)[-1]
+            k = no_coordinates(size // length, length)
         density = None
         if f"KW_E{encode}" in file["Kdata"]:
             density = view(f"KW_E{encode}", size).astype(np.float32).reshape(k.shape[:2])
