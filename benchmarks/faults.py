@@ -84,6 +84,12 @@ def scan_head(seed: int, usual: Protocol, scanner: Scanner) -> RawScan:
 @cache
 def still_head(seed: int, usual: Protocol, scanner: Scanner, shift: tuple) -> RawScan:
     """A scan in the head's own frame, in which a move of the head moves the coils."""
+    if scanner.oversampling == 1:  # the simulator needs some, so half of its samples are dropped
+        twice = replace(scanner, oversampling=2, delays=tuple(2 * d for d in scanner.delays))
+        scan = still_head(seed, replace(usual, snr=usual.snr * np.sqrt(2)), twice, shift)
+        k = scanner.trajectory()
+        spokes = tuple(replace(one, k=k) for one in scan.spokes)
+        return replace(scan, spokes=spokes, read=lambda *part: scan.read(*part)[..., ::2])
     draw, eddy_phases = Receiver.draw, fields.eddy_phases
 
     def moved_coils(*arguments: object) -> Receiver:

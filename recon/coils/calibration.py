@@ -72,7 +72,7 @@ def calibrate(
     if not any(centre.samples.any() for centre in centres):
         raise InputError("there is no signal at the centre of k-space")
     xp, first = namespace(centres[0].samples), next(iter(selections))
-    dead = len(dead_coils(scan.spokes[first].k[surveys[first].probed], surveys[first].probes))
+    dead = len(dead_coils(surveys[first].probed_k, surveys[first].probes))
     if scan.coil_count == 1:
         uniform = xp.ones((1, 1, 1, 1), np.complex64)
         return Calibration(scan, uniform, uniform, dead)

@@ -34,7 +34,7 @@ def spiked_spokes(spokes: Spokes, survey: Survey, others: Sequence[Survey] = ())
             such as a phantom's grid, unless it is too strong for that.
     """
     used, power = spokes.used, survey.power
-    radius = np.linalg.norm(spokes.k[survey.probed], axis=-1).min(axis=0)
+    radius = np.linalg.norm(survey.probed_k, axis=-1).min(axis=0)
     is_echo = radius <= radius.min() + RADIUS
     envelope = np.quantile(power[survey.probed], ENVELOPE, axis=0)
     echoes = power[:, is_echo][used].max(axis=1)

@@ -114,13 +114,23 @@ def correct_delays(state: Surveyed) -> Surveyed:
     return state.noting(gradient_delays_samples=lead.delays, quality_delay_samples=largest)
 
 
-CORRECTIONS: Sequence[Correction] = (reject_spikes, reject_motion, correct_drift, correct_delays)
-"""Each is named as its switch in `Settings`. Those that leave out spokes come first."""
+def interpolate_readout(state: Surveyed) -> Surveyed:
+    scan, surveys = oversampled(state.scan, state.surveys)
+    return replace(state, scan=scan, surveys=surveys)
+
+
+CORRECTIONS: Sequence[Correction] = (
+    reject_spikes,
+    reject_motion,
+    correct_drift,
+    correct_delays,
+    interpolate_readout,
+)
+"""Each is named as its switch in `Settings`. Those that move the samples come last."""
 
 
 def corrected(scan: RawScan, settings: Settings) -> Surveyed:
     """Read a scan once, and apply every correction that `settings` leaves on."""
-    scan = oversampled(scan) if settings.interpolate_readout else scan
     chosen = [step for step in CORRECTIONS if getattr(settings, step.__name__)]
     radii = dict.fromkeys(range(len(scan.spokes)) if chosen else (), RADIUS + 1)
     radius = float(calibration_radius(scan.parameters.geometry.shape).max())

@@ -26,8 +26,9 @@ class Survey:
     Attributes:
         columns: the samples of a spoke that are in `centre`.
         centre: (coil, spoke, column) on the working device.
-        power: (spoke, sample) float32, summed over the coils.
+        power: (spoke, sample) float32 as they were read, summed over the coils.
         probed: the indices of a few used spokes.
+        probed_k: (probed spoke, sample, 3), their trajectory as it was read.
         probes: (coil, probed spoke, sample), those spokes whole.
     """
 
@@ -35,6 +36,7 @@ class Survey:
     centre: Array
     power: np.ndarray
     probed: np.ndarray
+    probed_k: np.ndarray
     probes: np.ndarray
 
 
@@ -46,7 +48,8 @@ def survey(scan: RawScan, radii: Mapping[int, float]) -> dict[int, Survey]:
     for encode, radius in radii.items():
         spokes = scan.spokes[encode]
         probed = spokes.used[:: 1 + len(spokes.used) // PROBED_SPOKES]
-        columns = _central_columns(spokes.k[probed], radius)
+        k = spokes.k[probed]
+        columns = _central_columns(k, radius)
         probes: list[np.ndarray] = []
         for coils in batches:
             samples = next(reader)
@@ -59,7 +62,7 @@ def survey(scan: RawScan, radii: Mapping[int, float]) -> dict[int, Survey]:
             _add_squares(samples, squares)
             del samples
         power = to_host(squares[::2] + squares[1::2]).reshape(spokes.k.shape[:2])
-        surveys[encode] = Survey(columns, centre, power, probed, np.concatenate(probes))
+        surveys[encode] = Survey(columns, centre, power, probed, k, np.concatenate(probes))
     return surveys
 
 

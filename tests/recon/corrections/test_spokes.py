@@ -7,6 +7,7 @@ from scipy.ndimage import binary_dilation
 
 from recon import Settings, read_scan, reconstruct
 from recon.corrections.steps import corrected
+from recon.formats import scan_from_arrays
 from recon.sampling.notes import acquisition_notes
 from recon.sampling.subsample import kept_spokes
 from tests.recon.corrections import faults
@@ -142,6 +143,15 @@ def test_a_readout_with_no_oversampling_leaves_the_air_empty():
     usual = brightest_elsewhere(faultless(USUAL))
     assert brightest_elsewhere(after) < 1.3 * usual < brightest_elsewhere(before)
     assert error(after, USUAL) < 0.03
+
+
+def test_interpolation_draws_no_sphere_in_an_object_that_reaches_beyond_the_fov():
+    k = replace(USUAL, oversampling=1).trajectory()
+    cube = np.sinc(0.9 * k).prod(axis=-1)[None] + 0j  # its corners lie 0.78 FOV from the centre
+    image = reconstruct(scan_from_arrays(cube, k, fov_mm=100, matrix=32)).magnitude[0]
+    inside = np.linalg.norm(np.indices(image.shape) - 16, axis=0) < 13
+    assert image[inside].std() < 0.1 * image[inside].mean()
+    assert image.max() < 1.5 * image[inside].mean()
 
 
 def test_the_uw_phantom_with_every_second_sample_has_no_flow_in_air(shared_data):
