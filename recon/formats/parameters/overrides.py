@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from recon.formats.limits import MAX_ENCODES, MAX_MATRIX, MIN_MATRIX
+from recon.formats.parameters.counters import counter_name, parse_selection
 from recon.formats.parameters.orientation import is_orthonormal
 from recon.formats.parameters.units import FIELD, FOV, VENC
 from recon.plumbing.errors import InputError
@@ -27,11 +28,6 @@ from recon.plumbing.yaml_file import load_yaml, validated
 
 MAX_WAVEFORM_POINTS = 20_000
 MAXWELL_KEYS = ("maxwell_rad_m2", "gradient_waveforms")
-COUNTERS = (
-    *("line", "partition", "average", "slice", "contrast", "phase", "repetition", "set", "segment"),
-    *(f"user_{number}" for number in range(8)),
-)
-"""MRD's loop counters, which twix files have too."""
 
 _UNIT_NAMES = {
     "normalised": "cycles_per_voxel",
@@ -40,12 +36,6 @@ _UNIT_NAMES = {
     "radians_per_voxel": "radians",
     "rad": "radians",
     **dict.fromkeys(["1_per_m", "per_m", "cycles_per_m", "cycles_per_meter"], "cycles_per_metre"),
-}
-_COUNTER_NAMES = {
-    **{"lin": "line", "kspace_encode_step_1": "line", "par": "partition", "eco": "contrast"},
-    **{"kspace_encode_step_2": "partition", "echo": "contrast", "ave": "average", "avg": "average"},
-    **{"sli": "slice", "slc": "slice", "phs": "phase", "rep": "repetition", "seg": "segment"},
-    **{f"id{letter}": f"user_{number}" for number, letter in enumerate("abcde")},
 }
 
 
@@ -82,20 +72,6 @@ def _vencs(value: Any) -> float | tuple[float, ...]:
 
 def _spell_vencs(value: Any) -> Any:
     return [VENC.spell(venc) for venc in value] if np.ndim(value) else VENC.spell(value)
-
-
-def _counter(name: Any, *others: str) -> str:
-    key = str(name).strip().lower().removeprefix("idx.")
-    if (key := _COUNTER_NAMES.get(key, key)) not in (*COUNTERS, *others):
-        known = ", ".join([*others, *COUNTERS[:10]])
-        raise ValueError(f"{name!r} is no counter; they are {known} to {COUNTERS[-1]}")
-    return key
-
-
-def _selection(value: Any) -> Any:
-    if not isinstance(value, Mapping):
-        raise ValueError("must give counters their values, as in {contrast: 0}")
-    return {_counter(k): v if isinstance(v, list | tuple) else [v] for k, v in value.items()}
 
 
 def _trajectory_file(path: Path) -> Path:
@@ -169,7 +145,7 @@ class ScanOverrides(BaseModel):
         encoding: a name or an (encode, 3) matrix; see `recon.velocity.encoding`.
         trajectory: a `.npy`, `.cfl` or `.seq` file that gives k. In a sidecar or a manifest, it is
             found from there.
-        select: for some of `COUNTERS`, the values of the records to use.
+        select: for some loop counters, the values of the records to use.
         encode_counter: the counter that holds the flow encodes, or `none`.
         conjugate: take the complex conjugate of the samples, as Siemens's need.
         trajectory_units: `cycles_per_voxel` spans ±0.5 and `radians` ±π.
@@ -191,10 +167,10 @@ class ScanOverrides(BaseModel):
     matrix: Annotated[tuple[Count, Count, Count], BeforeValidator(_per_axis)] | None = None
     encoding: Annotated[str | Vectors, WrapValidator(_name_or_matrix)] | None = None
     trajectory: Annotated[Path, AfterValidator(_trajectory_file)] | None = None
-    select: Annotated[dict[str, Numbers], BeforeValidator(_selection)] | None = None
-    encode_counter: Annotated[str, BeforeValidator(lambda name: _counter(name, "none"))] | None = (
-        None
-    )
+    select: Annotated[dict[str, Numbers], BeforeValidator(parse_selection)] | None = None
+    encode_counter: (
+        Annotated[str, BeforeValidator(lambda name: counter_name(name, "none"))] | None
+    ) = None
     conjugate: bool | None = None
     trajectory_units: Annotated[Units, BeforeValidator(_unit_name)] | None = None
     fourier_sign: Annotated[float, AfterValidator(_sign)] | None = None

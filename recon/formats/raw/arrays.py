@@ -81,10 +81,8 @@ def named_contents(format_name: str, arrays: Mapping[str, LazyArray], request: R
         if math.prod(array.shape) > 3 * MAX_TRAJECTORY_POINTS:
             raise InputError(f"{name} has shape {array.shape}, which is beyond the size limit")
     k = None
-    if request.trajectory is None and wanted.keys() & {"coord", "traj"}:
-        k = spoke_major(
-            np.atleast_1d(wanted.get("coord", wanted.get("traj", arrays["ksp"])).view())
-        )
+    if request.trajectory is None and (stored := wanted.get("coord", wanted.get("traj"))):
+        k = spoke_major(np.atleast_1d(stored.view()))
         k = k[..., ::-1] if "coord" in wanted else k
     others = {_ARGUMENTS[name]: wanted[name].view() for name in _ARGUMENTS if name in wanted}
     samples = _coil_major(arrays["ksp"], request.trajectory if k is None else k)

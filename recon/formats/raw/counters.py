@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from recon.formats.limits import MAX_ENCODES, check_size
-from recon.formats.parameters.overrides import COUNTERS
+from recon.formats.parameters.counters import COUNTERS
 from recon.formats.raw.contents import Request
 from recon.formats.raw.pulseq import FlowSequence
 from recon.plumbing.errors import InputError
@@ -60,6 +60,10 @@ def sort_records(
     values = {name: np.unique(records[name][members]) for name in COUNTERS}
     varying = {name: found for name, found in values.items() if len(found) > 1}
     counter, missing = _encode_counter(varying, request, has_venc or bool(request.keys.venc_cm_s))
+    if request.keys.venc_cm_s and not (counter or missing or request.keys.select):
+        notes.append(
+            "has one encode, so the venc is not used; encode_counter can name their counter"
+        )
     spans = {name: (int(found[0]), int(found[-1])) for name, found in varying.items()}
     sorting = Sorting([members], np.flatnonzero(records["is_noise"]), spans, missing, (*notes,))
     if counter is None or missing:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from recon.formats.limits import MAX_NOISE_SAMPLES, check_size
-from recon.formats.parameters.overrides import COUNTERS
+from recon.formats.parameters.counters import COUNTERS
 from recon.formats.raw.contents import Contents, no_coordinates
 from recon.formats.raw.counters import Sorting
 from recon.formats.raw.physiology import since_first_phase, since_trigger, usable

@@ -68,14 +68,25 @@ def test_a_converter_s_flag_on_every_record_and_no_trajectory(path):
     np.testing.assert_array_equal(all_samples(scan), truth.samples)
 
 
-@pytest.mark.parametrize("has_mask", [False, True])
-def test_one_record_per_coil_is_refused(has_mask, path):
+@pytest.mark.parametrize("sign", ["none", "mask", "one time stamp", "averages"])
+def test_one_record_per_coil_is_refused(sign, path):
     truth, records = example(encodes=1), []
-    for spoke, coil in np.ndindex(60, 3):
-        records.append(record(truth.samples[0, [coil], spoke], truth.k[spoke]))
-        records[-1].channel_mask[0] = has_mask << coil
-    with pytest.raises(InputError, match="one record per coil"):
-        read_scan(write_records(path, records))
+    for spoke, coil in np.ndindex(60, 2):
+        records.append(one := record(truth.samples[0, [coil], spoke], truth.k[spoke]))
+        one.channel_mask[0] = (sign == "mask") << coil
+        one.idx.average = coil * (sign != "none")
+        one.acquisition_time_stamp = 2 * spoke + coil * (sign != "one time stamp")
+    write_records(path, records)
+    if sign == "averages":
+        assert len(read_scan(path, encode_counter="none").spokes[0].k) == 120
+    else:
+        with pytest.raises(InputError, match="one record per coil"):
+            read_scan(path)
+
+
+def test_a_venc_that_goes_unused_is_pointed_out(path, capsys):
+    read_scan(write_many_records(path, example(), counter="phase"), venc_cm_s=80)
+    assert "the venc is not used; encode_counter" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("given", [None, 80, "80, 80, 150", ["0.8 m/s", 80, 150]])

@@ -97,6 +97,13 @@ def test_the_centre_and_the_directions_are_in_the_patient_s_frame(path):
     np.testing.assert_array_equal(geometry.magnet_from_world, np.diag([-1, 1, -1]))
 
 
+@pytest.mark.parametrize(("step", "scale"), [(1, 0.5), (0.5, 1)])
+def test_the_step_tells_an_oversampled_fov_from_a_wrong_base_resolution(step, scale, path):
+    k = radial(radii=np.arange(-16, 16, step))
+    scan = read_scan(write_twix(path, example(encodes=1, k=k), matrix=16), matrix=32)
+    np.testing.assert_allclose(scan.spokes[0].k, scale * k)
+
+
 def test_other_blocks_and_cut_off_samples_stay_out(path):
     truth = example(encodes=1)
     names = ["RTFEEDBACK", "PHASCOR", "PATREFSCAN", "RETRO_DUMMYSCAN", "RAWDATACORRECTION"]

@@ -9,15 +9,17 @@ import numpy as np
 from recon.formats.limits import MAX_MATRIX, MIN_MATRIX
 from recon.formats.parameters.overrides import ScanOverrides
 from recon.formats.parameters.units import FOV
+from recon.formats.raw.consistency.units import (
+    PER_FOV,
+    PER_METRE,
+    evident_units,
+    missing_for_units,
+    unit_scales,
+)
 from recon.formats.raw.contents import Contents, Space
-from recon.formats.raw.trajectory import fills, matrix_for, reach, sample_step
+from recon.formats.raw.trajectory import matrix_for, reach, sample_step
 from recon.plumbing.errors import InputError
 from recon.scan import ASSUMED
-
-PER_FOV, PER_METRE = "cycles_per_fov", "cycles_per_metre"
-_LARGEST_PER_VOXEL_REACH = 1.2 * np.pi
-_NYQUIST_STEP, _LARGEST_STEP = 1.1, 1.5
-"""Cycles per FOV from sample to sample. A readout with longer steps cannot cover the FOV."""
 
 
 @dataclass
@@ -54,15 +56,16 @@ def settle_grid(
     with_unit = [layer.matrix for layer in reversed([*layers.values()]) if layer.trajectory_units]
     matrices = [*with_unit, acquired, *(layer.matrix for layer in layers.values())]
     stated = next((np.array(matrix, float) for matrix in matrices if matrix is not None), None)
-    scales = _scales(extent, stated, fov, _oversampling(contents.encoded, shown))
+    scales = unit_scales(extent, step, stated, fov, _oversampling(contents.encoded, shown))
     units = keys.trajectory_units or (PER_METRE if contents.sequence else None)
     by_flag = getattr(layers.get("flags"), "matrix", None) is not None
     if units is None:
-        units = _evident_units(extent, step, scales, stated, acquired is not None, by_flag)
+        units = evident_units(extent, step, scales, stated, acquired is not None, by_flag)
     if not keys.trajectory_units and units:
         grid.found["trajectory_units"] = units, "sequence" if contents.sequence else "trajectory"
-    if missing := _missing(units, scales, extent, step) or _at_odds(contents, shown, keys, units):
-        grid.missing = missing
+    grid.missing = missing_for_units(units, scales, extent, step)
+    grid.missing = grid.missing or _at_odds(contents, shown, keys, units)
+    if grid.missing:
         return grid
     grid.k_scale = scales[str(units)]
     if units == PER_FOV and np.ptp(extent) == 0 and _is_cut_or_doubled(shown):
@@ -143,56 +146,6 @@ def _is_cut_or_doubled(shown: Space) -> bool:
     if np.isnan(shown.matrix).all():
         return bool(shown.fov_mm[0] < shown.fov_mm[1] == shown.fov_mm[2])
     return _are_equal(shown.fov_mm / shown.matrix) and not _are_equal(shown.fov_mm)
-
-
-def _scales(
-    extent: np.ndarray, matrix: np.ndarray | None, fov_mm: np.ndarray, oversampling: np.ndarray
-) -> dict[str, np.ndarray]:
-    """Return the factor to cycles per FOV for each unit that can be converted."""
-    scales = {PER_FOV: np.ones(3)}
-    if matrix is not None:
-        narrowing = 1 / (oversampling if np.ptp(extent) else np.full(3, oversampling[2]))
-        if not fills(extent, matrix) and fills(extent * narrowing, matrix):
-            scales[PER_FOV] = narrowing  # the cycles are those of the oversampled FOV
-        scales |= {"cycles_per_voxel": matrix, "radians": matrix / 2 / np.pi}
-    return scales if np.isnan(fov_mm).any() else scales | {PER_METRE: fov_mm / 1000}
-
-
-def _evident_units(
-    extent: np.ndarray,
-    step: float,
-    scales: Mapping[str, np.ndarray],
-    matrix: np.ndarray | None,
-    by_header: bool,
-    by_flag: bool,
-) -> str | None:
-    """Return the trajectory's unit where its reach and the steps between its samples agree."""
-    steps = {units: step * scale[2] for units, scale in scales.items()}
-    fitting = [u for u, s in scales.items() if matrix is not None and fills(extent * s, matrix)]
-    if PER_FOV in fitting:
-        return PER_FOV
-    if extent.max() <= _LARGEST_PER_VOXEL_REACH:
-        return next((u for u in fitting if by_header and steps[u] <= _LARGEST_STEP), None)
-    if PER_METRE in fitting and 0.24 <= steps[PER_METRE] <= _NYQUIST_STEP:
-        if by_header or step > _NYQUIST_STEP:
-            return PER_METRE
-        if not by_flag:
-            return None
-    is_usual = np.isclose(steps.get(PER_METRE, 0), [1, 1 / 2, 1 / 4], rtol=0.03).any()
-    if step > _NYQUIST_STEP and is_usual:
-        return PER_METRE
-    return PER_FOV if step <= _LARGEST_STEP else None
-
-
-def _missing(
-    units: str | None, scales: Mapping[str, np.ndarray], extent: np.ndarray, step: float
-) -> dict[str, str]:
-    if units is None:
-        spokes = f"spokes that reach {extent.max():.4g} in steps of {step:.2g}"
-        choices = f"{PER_FOV}, {PER_METRE}, cycles_per_voxel or radians"
-        return {"trajectory_units": f"{spokes} could be in {choices}"}
-    needed = "fov_mm" if units == PER_METRE else "matrix"
-    return {} if units in scales else {needed: f"trajectory_units of {units} need it"}
 
 
 def _at_odds(

@@ -48,7 +48,8 @@ def read_mrd(path: Path, group: h5py.Group, request: Request) -> Contents:
         spokes = checked_spokes(_with_coordinates(path, acquisitions, sorting, contents))
         contents = replace(contents, spokes=spokes)
     if contents.coil_count == 1:
-        _check_coils_are_together(acquisitions.head[sorting.encodes[0]], contents)
+        receivers = header.number(root, "acquisitionSystemInformation/receiverChannels")
+        _check_coils_are_together(head[: len(sorting.encodes[0])], contents.spokes[0].k, receivers)
     return replace(
         contents,
         header=header.header_parameters(root, head),
@@ -115,13 +116,16 @@ def _with_coordinates(
         yield replace(spokes, k=k, density=columns[..., 3].copy() if dimensions == 4 else None)
 
 
-def _check_coils_are_together(head: np.ndarray, contents: Contents) -> None:
-    """Refuse one-coil records that repeat a readout: they are the coils, each on its own."""
-    readouts = np.c_[
-        contents.spokes[0].k[:, [0, -1]].reshape(len(head), -1),
-        head["acquisition_time_stamp"],
-        *(head["idx"][name] for name in _COUNTERS.values()),
-    ]
-    is_repeated = contents.has_trajectory and 2 * len(np.unique(readouts, axis=0)) <= len(head)
-    if is_repeated or np.ptp(head["channel_mask"], axis=0).any():
+def _check_coils_are_together(head: np.ndarray, k: np.ndarray, receivers: float) -> None:
+    """Refuse one-coil records that repeat a spoke, unless as averages of that one coil."""
+    is_split = np.ptp(head["channel_mask"], axis=0).any()
+    if k.size:
+        order = np.lexsort(k[:, -1].T)
+        repeats = (np.diff(k[order][:, -1], axis=0) == 0).all(axis=1)
+        one, again = head[order[:-1][repeats]], head[order[1:][repeats]]
+        at_once = one["acquisition_time_stamp"] == again["acquisition_time_stamp"]
+        at_once &= np.ptp(head["acquisition_time_stamp"]) > 0
+        is_uncounted = (one["idx"] == again["idx"]) & (np.diff(order)[repeats] == 1)
+        is_split |= np.sum(at_once | is_uncounted | (receivers > 1)) >= len(head) / 2
+    if is_split:
         raise InputError("has one record per coil; write each readout's coils into one record")
