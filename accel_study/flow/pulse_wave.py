@@ -23,9 +23,10 @@ MIN_EXPLAINED = 0.7
 """The share of a stretch's changes that the common waveform must account for."""
 SHAPES = 3
 """Ways in which the waveform changes from vessel to vessel, which would pass for delays."""
-MIN_BLOCKS = 6
-BLOCK_MM = 15
-"""With too few branches, errors this far apart along one count as independent."""
+STRETCHES_PER_SHAPE = 12
+MIN_STRETCHES = 16
+REGION_SPLITS = 3
+"""A cine's errors are shared by neighbouring vessels, so the jackknife leaves out whole regions."""
 LENGTH_ERROR, TIMING_ERROR_MS = 0.03, 0.4
 """SDs that no number of planes removes: of the paths' lengths, and from other changes of shape."""
 MAX_RELATIVE_REACH = 0.4
@@ -58,14 +59,13 @@ def pulse_wave(supply: Supply, cuts: Mapping[int, Cuts], cycle_s: float | None) 
     delay, shape, noise = _against_common_waveform(pulses)
     is_clear = noise < 1 / MIN_EXPLAINED - 1
     stretches, shape, noise = stretches[is_clear], shape[is_clear], noise[is_clear]
-    blocks, inlets = _blocks(stretches), pd.get_dummies(stretches["inlet"], dtype=float).to_numpy()
-    freedom = len(set(blocks)) - inlets.shape[1] - 1
-    if freedom < MIN_BLOCKS - 2:
+    if len(stretches) < MIN_STRETCHES:
         return PulseWave(withheld="too little artery shows a clear pulse")
 
     noise = noise + np.percentile(noise, 25) + 1e-9  # so that no few stretches decide
     modes = np.linalg.svd(shape / noise[:, None], full_matrices=False)[2]
-    modes = modes[: min(SHAPES, freedom // MIN_BLOCKS)]
+    modes = modes[: min(SHAPES, len(stretches) // STRETCHES_PER_SHAPE)]
+    inlets = pd.get_dummies(stretches["inlet"], dtype=float).to_numpy()
     # Each inlet has its own time of arrival. The first term's factor is in ms/mm, which is s/m.
     terms = np.column_stack([stretches["distance_mm"], inlets, shape @ modes.T])
     delay_ms, weight = 1000 * cycle_s * delay[is_clear], 1 / noise
@@ -73,10 +73,12 @@ def pulse_wave(supply: Supply, cuts: Mapping[int, Cuts], cycle_s: float | None) 
         slowness, residual = _fit(terms, delay_ms, weight)
         squares = residual**2 / noise
         weight = 1 / noise / (1 + squares / (12 * np.median(squares) + 1e-12))
-    without = [_fit(terms, delay_ms, weight * (blocks != block))[0] for block in set(blocks)]
+    region = _regions(np.stack(list(stretches["place_mm"])))
+    without = [_fit(terms, delay_ms, weight * (region != one))[0] for one in set(region)]
     spread_mm = np.sqrt(np.average(_fit(inlets, terms[:, 0], weight)[1] ** 2, weights=weight))
     scatter = np.std(without) * np.sqrt(len(without) - 1)
     error = math.hypot(scatter, LENGTH_ERROR * slowness, TIMING_ERROR_MS / max(spread_mm, 1))
+    freedom = (len(without) - 1) * (error / max(scatter, 1e-3 * error)) ** 4  # Satterthwaite's
     least, most = t_bounds(slowness, error, freedom)
     arrivals = stretches[["branch", "distance_mm"]].reset_index(drop=True)
     arrivals["delay_ms"] = slowness * terms[:, 0] + residual
@@ -104,10 +106,12 @@ def _stretches(supply: Supply, cuts: Mapping[int, Cuts]) -> tuple[pd.DataFrame, 
     for number, cut in cuts.items():
         inlet, start_mm, count = supply.inlet(number), supply.start_mm(number), len(cut.point)
         for planes in np.array_split(np.arange(count), max(1, count // STRETCH_PLANES)):
-            rows.append((number, inlet, start_mm + cut.point[planes].mean() * PLANE_SPACING_MM))
+            point = cut.point[planes]
+            place_mm = supply.tree.branches[number].points_mm[point].mean(axis=0)
+            rows.append((number, inlet, start_mm + point.mean() * PLANE_SPACING_MM, place_mm))
             flows.append(cut.flow_ml_s[planes].mean(axis=0))
     pulses = np.array(flows) - np.mean(flows, axis=1, keepdims=True)
-    return pd.DataFrame(rows, columns=["branch", "inlet", "distance_mm"]), pulses
+    return pd.DataFrame(rows, columns=["branch", "inlet", "distance_mm", "place_mm"]), pulses
 
 
 def _against_common_waveform(pulses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -122,12 +126,15 @@ def _against_common_waveform(pulses: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return delay, left, np.sum(left**2, axis=1)
 
 
-def _blocks(stretches: pd.DataFrame) -> np.ndarray:
-    """Number the parts whose errors are independent, which the jackknife leaves out in turn."""
-    branch = stretches["branch"]
-    if branch.nunique() >= 2 * MIN_BLOCKS:
-        return branch.to_numpy()
-    return stretches.groupby([branch, stretches["distance_mm"] // BLOCK_MM]).ngroup().to_numpy()
+def _regions(points_mm: np.ndarray) -> np.ndarray:
+    """Number the points by region, halving each region in turn across its longest side."""
+    region = np.zeros(len(points_mm), int)
+    for split in range(REGION_SPLITS):
+        for one in set(region):
+            own = points_mm[region == one]
+            along = own[:, np.ptp(own, axis=0).argmax()]
+            region[region == one] += 2**split * (along > np.median(along))
+    return region
 
 
 def _fit(terms: np.ndarray, values: np.ndarray, weight: np.ndarray) -> tuple[float, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from accel_study.figures.style import PALETTE, journal_style, new_figure
+from accel_study.figures.style import GREY, PALETTE, journal_style, new_figure
 from accel_study.flow.page.build import PAGE, TEMPLATES
 from accel_study.workflows.flow_tables import TOTALS, shown_flows
 from recon.plumbing.outputs import atomic
@@ -33,12 +33,12 @@ def cohort_figure(table: pd.DataFrame) -> Figure:
             axes.hlines(
                 flows.median(), middle - 0.45 * width, middle + 0.45 * width, "black", lw=0.8
             )
-            axes.plot([], "o", color=colour, label=f"{group or 'no group'} ({len(rows)})")
+            axes.plot([], "o", color=colour, label=f"{group or 'scans'} ({len(rows)})")
         axes.set_xticks(range(len(columns)), list(columns), fontsize=6)
-        axes.set_ylim(bottom=0)
+        axes.set(xlim=(-0.6, len(columns) - 0.4), ylim=(0, None))
     panels[0].set_ylabel("Net flow (mL/s)")
-    if len(groups) > 1:
-        figure.legend(handles=panels[1].lines, loc="outside upper right", ncols=min(len(groups), 5))
+    panels[1].plot([], "o", color=GREY, markerfacecolor="none", label="flagged")
+    figure.legend(handles=panels[1].lines, loc="outside upper right", ncols=6, handletextpad=0)
     return figure
 
 

@@ -60,8 +60,9 @@ function showVessel() {
   const f = chosen.figures, named = scan.vessels.find((row) => row.branch === chosen.number) ?? {};
   const isAutomatic = automaticNames.includes(chosen.names[0]) && !isRenamed(chosen);
   const source = isAutomatic ? `${fixed(100 * named.name_confidence, 0)}% sure of the name` : "your name";
+  const partOf = chosen.part_of.length && !isRenamed(chosen) && `also ${chosen.part_of.join("+")}`;
   byId("name").value = chosen.names.join("+");
-  byId("origin").textContent = `Branch ${chosen.number}${chosen.names.length ? ` · ${source}` : ""}`;
+  byId("origin").textContent = [`Branch ${chosen.number}`, chosen.names.length ? source : partOf].filter(Boolean).join(" · ");
   showFigures(byId("figures"), [
     ["Net flow", fixed(f.net_flow_ml_s), plusMinus(f.net_flow_uncertainty_ml_s)],
     ["Peak velocity", fixed(f.peak_velocity_cm_s, 0), "cm/s"],

@@ -55,6 +55,7 @@ def write_page(
             {
                 "number": number,
                 "names": [name for name, n in flow.tree.names.items() if n == number],
+                "part_of": [name for name in flow.tree.names if number in flow.tree.course(name)],
                 "middle": flow.tree.branches[number].middle_mm,
                 "figures": rows.get(number, {}),
                 "waveform": waveforms.get(number, []),

@@ -8,8 +8,8 @@ const flowShare = (flow) => Math.sqrt(Math.max(flow ?? 0, 0) / topFlow);
 const flowColour = (branch) => `rgb(${blend(FLOW_STOPS, flowShare(netFlow(branch))).map(Math.round)})`;
 
 const VIEWS = {
-  Oblique: [[0.55, 0.72, 0.42], [0, 0, 1]],
   Front: [[0, 1, 0], [0, 0, 1]],
+  Oblique: [[0.55, 0.72, 0.42], [0, 0, 1]],
   Left: [[-1, 0, 0], [0, 0, 1]],
   Top: [[0, 0, 1], [0, 1, 0]],
 };
@@ -87,9 +87,13 @@ function lookFrom(view) {
   scene.camera = { eye: xyz(towards.map((part) => part * distance)), up: xyz(up), center: xyz([0, 0, 0]) };
 }
 
+// Neighbours such as the MCA and the PCA line up in some views, so their labels part.
+const labelLift = (branch) => branch.middle[1] > centre[1] ? -22 : 22;
+
 function drawTree(chosen, plane) {
   const labelled = scan.branches.filter((branch) => branch.names.length || branch === chosen);
-  const traces = byId("unnamed").checked ? [vesselMesh, linkMesh] : [colouredTubes(labelled)];
+  const named = scan.branches.filter((branch) => labelled.includes(branch) || branch.part_of.length);
+  const traces = byId("unnamed").checked ? [vesselMesh, linkMesh] : [colouredTubes(named)];
   if (chosen) {
     const points = ring(chosen.line, chosen.planes.point[plane], 2.2, 32);
     const [x, y, z] = [0, 1, 2].map((a) => [...points, points[0]].map((point) => point[a]));
@@ -99,7 +103,8 @@ function drawTree(chosen, plane) {
   }
   scene.annotations = labelled.map((branch) => ({
     ...xyz(branch.middle), text: inert(label(branch)), name: String(branch.number),
-    ax: branch.middle[0] > centre[0] ? -34 : 34, ay: -18, arrowhead: 0, arrowwidth: 1,
+    ax: branch.middle[0] > centre[0] ? -34 : 34, ay: labelLift(branch),
+    arrowhead: 0, arrowwidth: 1,
     arrowcolor: colour("quiet"), bgcolor: branch === chosen ? colour("text") : "#0e1116cc",
     font: { size: 12, color: colour(branch === chosen ? "back" : "text") }, captureevents: true,
   }));
@@ -108,7 +113,7 @@ function drawTree(chosen, plane) {
 
 /** Draw the tree, and call `choose(branch, point)` when a vessel or its label is clicked. */
 async function startTree(choose, redraw) {
-  lookFrom("Oblique");
+  lookFrom("Front");
   const tree = await drawTree(), tip = byId("tip");
   let under = null, pressedAt = null;
   tree.on("plotly_hover", ({ points: [{ data, pointNumber }] }) => {
