@@ -7,7 +7,7 @@ from types import ModuleType
 import numpy as np
 
 from recon.geometry import Shape
-from recon.plumbing.arrays import Array, namespace
+from recon.plumbing.arrays import Array, namespace, phasor
 from recon.scan import ScanParameters
 from recon.settings import BackgroundFit
 from recon.velocity import cubic
@@ -84,7 +84,7 @@ def fit_background(
     averaged = smooth(thinned)
     floor = NOISE_FLOOR * float(np.median(np.abs(thinned[-1] - averaged[-1])))
     weight = static_weight(np.abs(averaged).mean(axis=0), magnitude, phases, floor)
-    return _fit(phases, weight, grid, fit, known, find_tissue(magnitude)[1])
+    return _fit(thinned, phases, weight, grid, fit, known, find_tissue(magnitude)[1])
 
 
 def fit_offset(
@@ -103,7 +103,8 @@ def fit_offset(
     phases *= np.float32(np.pi / venc_cm_s)
     brightness = grid.take(magnitude).reshape(-1, *grid.shape).mean(axis=0)
     weight, level = static_weight(brightness, brightness, phases), find_tissue(brightness)[1]
-    return _fit(phases, weight, grid, fit, np.zeros((4, 4, 4)), level)
+    images = phasor(_with_first(phases))
+    return _fit(images, phases, weight, grid, fit, np.zeros((4, 4, 4)), level)
 
 
 def remove_offset(
@@ -123,6 +124,7 @@ def remove_offset(
 
 
 def _fit(
+    images: np.ndarray,
     phases: np.ndarray,
     weight: np.ndarray | None,
     grid: Thinned,
@@ -130,12 +132,13 @@ def _fit(
     known: np.ndarray,
     level: float,
 ) -> Background:
-    """Add to the `known` quadrics a fit to the (difference, z, y, x) phases that they leave."""
+    """Add to the `known` quadrics a fit to the phase differences that they leave in the images."""
     if weight is None or fit == "off":
         return Background(known, level, None if weight is None else weight > 0)
     fitted = fit_phase(phases, weight)
     quadrics = known + _with_first(grid.to_full(fitted))
-    order, cubics = refine(without(phases, fitted), weight, grid.step, fit)
+    left = phasor(without(np.zeros(images.shape, np.float32), grid.from_full(quadrics))) * images
+    order, cubics = refine(left, weight, grid.step, fit)
     return Background(quadrics, level, weight > 0, order, _with_first(cubics))
 
 

@@ -17,10 +17,10 @@ DISC_WIDTH, DISC_FILL = 0.3, 0.85
 or oblique, and a tube of up to 0.22 FOV does not."""
 
 BULK = 0.2
-"""Of the grid. So much tissue is a body even if lungs or bone leave no room for the disc."""
+"""Of the grid. So much is a body, even if lungs or bone leave no room for the disc."""
 
-WIDEST_TUBE = 0.55
-"""Of the FOV."""
+BEYOND_TUBING = 0.3
+"""Of the grid. So much is a body whatever its phase."""
 
 LEAST_FLOW_RAD = 0.12
 
@@ -81,7 +81,7 @@ def _body_depth(tissue: np.ndarray, blurred: np.ndarray, signal: np.ndarray) -> 
     if solid.all() or not solid.any():
         return np.full(solid.shape, np.inf) if solid.any() else None
     side, depth = sorted(solid.shape)[1], ndimage.distance_transform_edt(solid)
-    if 2 * depth.max() > WIDEST_TUBE * side:
+    if solid.mean() > BEYOND_TUBING:
         return depth
     depth *= ~_bare_tubes(depth, signal)
     is_body = np.mean(depth > 0) > BULK or disc_fill(depth, DISC_WIDTH * side) >= DISC_FILL
@@ -91,25 +91,25 @@ def _body_depth(tissue: np.ndarray, blurred: np.ndarray, signal: np.ndarray) -> 
 def _bare_tubes(depth: np.ndarray, signal: np.ndarray) -> np.ndarray:
     """Mark the narrow objects whose phase rises from all round their surface, as flow does.
 
-    The mean inward gradient over a surface is nil for eddy-current fields, which have no Laplacian.
+    Eddy-current fields have no Laplacian, so they fall inwards as much as they rise.
     """
     labels, count = ndimage.label(depth > 0)
     near = (depth > 0) & (depth <= 3)
     owners, inward, turns = [], [], []
     for axis in range(3):
         behind, ahead = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
-        pairs = near[behind] & near[ahead]
+        pairs = near[behind] & near[ahead] & (np.abs(np.diff(depth, axis=axis)) > 0.5)
         owners.append(labels[behind][pairs])
         inward.append(np.diff(depth, axis=axis)[pairs])
         turns.append(np.angle(signal[:, *ahead][:, pairs] * signal[:, *behind][:, pairs].conj()))
     owner, step, turn = (np.concatenate(part, axis=-1) for part in (owners, inward, turns))
     tubes = np.zeros(depth.shape, bool)
     for label in np.argsort(np.bincount(owner, minlength=count + 1))[::-1][:8]:
-        own, size = owner == label, np.sum(step[owner == label] ** 2)
-        if size == 0:
+        gradients = turn[:, owner == label] / step[owner == label]
+        if not gradients.size:
             continue
-        gradient = np.linalg.norm(turn[:, own] @ step[own]) / size
-        error = turn[:, own].std() / np.sqrt(size)
+        gradient = np.linalg.norm(np.median(gradients, axis=1))
+        error = gradients.std() / np.sqrt(gradients.shape[1])
         part = depth * (labels == label)
         radius = part.max()
         is_flow = gradient > 4 * error and gradient * radius / 2 > LEAST_FLOW_RAD

@@ -1,11 +1,9 @@
 """The last pass of the background fit: away from all flow, and to the order that tissue asks for.
 
-Slow blood at a vessel's wall is too like tissue for a robust fit to reject it, and pulls the fit
-towards the flow. So the neighbours of every outlier are left out as well.
+Slow blood at a vessel's wall is too like tissue for a robust fit to reject it, so the neighbours of
+every outlier are left out as well. Streaks carry the phase of bright blood into tissue, so the
+complex images are blurred, which cancels streaks, before their phases are compared.
 """
-
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy import ndimage
@@ -13,16 +11,22 @@ from scipy import ndimage
 from recon.plumbing.arrays import phasor
 from recon.settings import BackgroundFit
 from recon.velocity import cubic
-from recon.velocity.phase_fit import BIWEIGHT_LIMIT, biweight, static_weights
-from recon.velocity.static_tissue import smooth
+from recon.velocity.phase_fit import BIWEIGHT_LIMIT, biweight, static_weights, wrap
+from recon.velocity.static_tissue import DARKEST, smooth
 
-MOST_POINTS = 20_000
+MOST_POINTS = 10_000
 
-BLOCKS, LEAST_BLOCK = 6, 5
+BLUR = 2.5
+"""SD in voxels of the thinned grid."""
+
+BRIGHTEST = 2.5
+"""Of the tissue's median magnitude. Anything brighter would rule the blurred images."""
+
+BLOCKS, LEAST_BLOCK = 6, 6
 """Along each side of the tissue's bounding box; each is held out in turn. Blocks of fewer voxels a
 side would share their noise with the next."""
 
-CLEAR_GAIN = 0.8
+CLEAR_GAIN = 0.5
 """The held-out squared error must fall to this share of the second order's."""
 
 LEAST_GAIN_RAD = 0.003
@@ -30,69 +34,61 @@ LEAST_GAIN_RAD = 0.003
 
 
 def refine(
-    phases: np.ndarray, weight: np.ndarray, step: int, fit: BackgroundFit
+    images: np.ndarray, weight: np.ndarray, step: int, fit: BackgroundFit
 ) -> tuple[int, np.ndarray]:
     """Return the order that was fitted, and (map, 4, 4, 4) cubics of the full grid's index.
 
     Args:
-        phases: (map, z, y, x) in radians, what the first fit leaves.
+        images: (1 + map, z, y, x) complex64, less the first fit. Phases count from the first.
         weight: (z, y, x) float32, zero outside tissue.
         step: voxels of the full grid from one of these to the next.
         fit: see `Settings.background`.
     """
-    tissue = _Tissue.of(phasor(phases), weight)
-    if fit != "second-order":
-        terms, left, weights = tissue.fit(len(cubic.POWERS))
-        if fit == "third-order" or _is_asked_for(tissue.design, left, weights, tissue.blocks):
-            return 3, tissue.cubics(terms, step)
-    return 2, tissue.cubics(tissue.fit(cubic.QUADRIC_TERMS)[0], step)
+    (box,) = ndimage.find_objects((weight > 0).astype(np.int8))
+    size, points = np.array(weight[box].shape), np.argwhere(weight[box] > 0)
+    points = points[:: 1 + len(points) // MOST_POINTS].T
+    design = cubic.monomials((2 * points + 1) / size[:, None] - 1).T
+    if fit == "second-order":
+        design = design[:, : cubic.QUADRIC_TERMS]
+    phases, weights, terms = _static_phases(images[:, *box], weight[box], points, design)
+    terms = biweight(design, phases, weights, terms)
+    if fit == "auto":
+        blocks = points * np.clip(size // LEAST_BLOCK, 1, BLOCKS)[:, None] // size[:, None]
+        block = np.ravel_multi_index(tuple(blocks), (BLOCKS,) * 3)
+        if not _is_asked_for(design, phases, static_weights(design, phases, weights, terms), block):
+            second = slice(cubic.QUADRIC_TERMS)
+            terms = biweight(design[:, second], phases, weights, terms[second])
+    middle = [side.start for side in box] + (size - 1) / 2
+    order = 2 if len(terms) == cubic.QUADRIC_TERMS else 3
+    return order, cubic.of_terms(terms, middle * step, size * step / 2)
 
 
-@dataclass(frozen=True, eq=False)
-class _Tissue:
-    """Phases in the bounding box of the tissue, and an even sample of its voxels."""
+def _static_phases(
+    images: np.ndarray, weight: np.ndarray, points: np.ndarray, design: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return (point, map) phases of static tissue, their (point,) weights, and a rough fit."""
+    local, size = smooth(images * (weight > 0)), np.array(weight.shape)
+    phases, magnitude = _differences(local), np.abs(local).mean(axis=0)
+    terms = np.zeros((design.shape[1], len(phases)))
+    terms = biweight(design, phases[:, *points].T, weight[*points], terms)
+    rough = cubic.on_planes(cubic.of_terms(terms, (size - 1) / 2, size / 2), weight.shape)
+    distance = np.linalg.norm(wrap(phases - rough), axis=0)
+    is_flow = distance > BIWEIGHT_LIMIT * np.median(distance[*points]) + LEAST_GAIN_RAD
+    is_flow &= weight > 0
+    brightness = np.abs(smooth(images)).mean(axis=0) / np.median(magnitude[*points])
+    is_static = ~ndimage.binary_dilation(is_flow | (brightness > BRIGHTEST))
+    # Dark voxels stay in, since streaks cancel only where no gaps are cut in them.
+    is_static &= (weight > 0) | (brightness < DARKEST)
+    # Blurring would bend a phase that varies, so it is given only what the rough fit leaves.
+    left = images * is_static
+    left[1:] *= phasor(-rough)
+    blurred = ndimage.gaussian_filter(left, BLUR, mode="constant", truncate=3, axes=(1, 2, 3))
+    weights = (weight * is_static)[*points]
+    return _differences(blurred[:, *points]).T + design @ terms, weights, terms
 
-    corner: np.ndarray
-    signal: np.ndarray
-    weight: np.ndarray
-    points: np.ndarray
-    design: np.ndarray
-    smoothed: np.ndarray
 
-    @classmethod
-    def of(cls, signal: np.ndarray, weight: np.ndarray) -> Self:
-        (box,) = ndimage.find_objects((weight > 0).astype(np.int8))
-        weight, size = weight[box], np.array(weight[box].shape)[:, None]
-        points = np.argwhere(weight > 0)
-        points = points[:: 1 + len(points) // MOST_POINTS].T
-        design = cubic.monomials((2 * points + 1) / size - 1).T
-        signal, corner = signal[:, *box] * weight, np.array([side.start for side in box])
-        return cls(corner, signal, weight, points, design, np.angle(smooth(signal)))
-
-    @property
-    def blocks(self) -> np.ndarray:
-        size = np.array(self.weight.shape)[:, None]
-        position = self.points * np.clip(size // LEAST_BLOCK, 1, BLOCKS) // size
-        return np.ravel_multi_index(tuple(position), (BLOCKS,) * 3)
-
-    def fit(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return (count, map) terms, and the (point, map) phases and weights that gave them."""
-        design, weights = self.design[:, :count], self.weight[*self.points]
-        terms = np.zeros((count, len(self.signal)))
-        terms = biweight(design, self.smoothed[:, *self.points].T, weights, terms)
-        size = np.array(self.weight.shape)
-        fitted = cubic.on_planes(cubic.of_terms(terms, (size - 1) / 2, size / 2), self.weight.shape)
-        distance = np.linalg.norm(self.smoothed - fitted, axis=0) * (self.weight > 0)
-        limit = BIWEIGHT_LIMIT * np.median(distance[*self.points]) + LEAST_GAIN_RAD
-        is_static = ~ndimage.binary_dilation(distance > limit)
-        left = np.angle(smooth(self.signal * is_static)[:, *self.points]).T
-        weights = weights * is_static[*self.points]
-        terms = biweight(design, left, weights, terms)
-        return terms, left, static_weights(design, left, weights, terms)
-
-    def cubics(self, terms: np.ndarray, step: int) -> np.ndarray:
-        size = np.array(self.weight.shape)
-        return cubic.of_terms(terms, (self.corner + (size - 1) / 2) * step, size * step / 2)
+def _differences(images: np.ndarray) -> np.ndarray:
+    return wrap(np.angle(images[1:]) - np.angle(images[0]))
 
 
 def _is_asked_for(
