@@ -9,7 +9,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from recon.geometry import Geometry
 from recon.quality.figures import flow_quality
@@ -18,8 +17,9 @@ from recon.sampling.subsample import kept_spokes
 from recon.scan import ScanParameters, Spokes
 from recon.velocity.background import fit_background
 from recon.velocity.encoding import BALANCED, REFERENCED
-from recon.velocity.measure import measure_velocity
-from recon.velocity.unwrap import unwrap_velocity
+from recon.velocity.encoding_check import check_encoding
+from recon.velocity.measure import measure_velocity, phases_at
+from recon.velocity.unwrap import Wraps
 
 SIDE, SPOKES, SAMPLES = 320, 11_000, 480
 
@@ -27,10 +27,11 @@ SIDE, SPOKES, SAMPLES = 320, 11_000, 480
 def report(name: str, work: Callable[[], object]) -> None:
     seconds = []
     for _ in range(3):
-        start = time.perf_counter()
+        start = np.array([time.perf_counter(), time.process_time()])
         work()
-        seconds.append(time.perf_counter() - start)
-    print(f"{name:45}{np.median(seconds):6.2f} s", flush=True)
+        seconds.append([time.perf_counter(), time.process_time()] - start)
+    wall, processor = np.median(seconds, axis=0)
+    print(f"{name:45}{wall:6.2f} s, {processor:6.2f} s of processor time", flush=True)
 
 
 def head(moments: np.ndarray) -> np.ndarray:
@@ -63,9 +64,14 @@ def time_velocity(name: str, moments: np.ndarray) -> None:
     parameters = ScanParameters(Geometry.from_fov((SIDE, SIDE, SIDE), 220), moments, 80)
     report(f"{name}: background fit", partial(fit_background, images, parameters))
     background = fit_background(images, parameters)
+    check = partial(check_encoding, partial(phases_at, images, background), parameters.geometry)
+    report(f"{name}: encoding check", partial(check, moments, is_declared=True))
     measure = partial(measure_velocity, images, parameters, background)
     report(f"{name}: velocity, magnitude, angiogram", measure)
-    report(f"{name}: quality", partial(flow_quality, measure(), parameters, background.tissue))
+    report(
+        f"{name}: unwrapping and quality",
+        partial(flow_quality, measure(), parameters, background.tissue),
+    )
 
 
 def time_unwrapping() -> None:
@@ -74,10 +80,10 @@ def time_unwrapping() -> None:
     images = head(REFERENCED)
     flow = measure_velocity(images, parameters, fit_background(images, parameters))
     del images
-    cine = [as_strided(volume, (20, *volume.shape), (0, *volume.strides)) for volume in flow]
+    cine = np.broadcast_to(flow.velocity, (20, *flow.velocity.shape))
     tracemalloc.start()
     start = time.perf_counter()
-    unwrap_velocity(*cine, parameters)
+    Wraps.find(cine, flow.magnitude, flow.angiogram, parameters)
     seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
     print(f"{'unwrapping 20 frames':45}{seconds:6.2f} s, {peak / 1e9:.1f} GB")
 

@@ -34,6 +34,7 @@ STALE = (
     "quality_velocity_noise_cm_s",
     "quality_static_offset_cm_s",
     "quality_vessel_noise_cm_s",
+    "quality_vnr",
     "quality_snr",
 )
 """Figures that describe the 4-point velocities, and must not pass for the 3-point ones'."""

@@ -6,6 +6,7 @@ from typing import Any
 FIGURES = (
     "quality_snr",
     "quality_vessel_noise_cm_s",
+    "quality_vnr",
     "quality_aliased_share",
     "quality_static_offset_cm_s",
     "quality_conservation_misfit",
@@ -18,7 +19,7 @@ FIGURES = (
     "quality_dead_coils",
 )
 
-LOWEST_SNR = 3.0
+LOWEST_VNR = 2.5
 MOST_ALIASED, MOST_UNWRAPPED = 0.005, 0.2
 MOST_OFFSET_CM_S = 1.5
 MOST_MISFIT = 0.2
@@ -40,17 +41,20 @@ def quality_flags(attributes: Mapping[str, Any]) -> list[str]:
     figures = {name.removeprefix("quality_"): attributes.get(name, 0) for name in FIGURES}
     slowest, fastest = HEART_RATES_BPM
     is_unwrapped, aliased = bool(attributes.get("unwrap")), figures["aliased_share"]
+    # The streaks of bright blood shift noisy tissue's phase, but not the vessels'.
+    streaks_cm_s = attributes.get("quality_velocity_noise_cm_s", 0) / 5
     flags = {
-        "low SNR": 0 < figures["snr"] < LOWEST_SNR,
+        "noisy vessels": attributes.get("quality_vnr", LOWEST_VNR) < LOWEST_VNR,
         "aliased": not is_unwrapped and aliased > MOST_ALIASED,
         "venc far too low": is_unwrapped and aliased > MOST_UNWRAPPED,
-        "static offset": figures["static_offset_cm_s"] > MOST_OFFSET_CM_S,
+        "static offset": figures["static_offset_cm_s"] > max(MOST_OFFSET_CM_S, streaks_cm_s),
         "no static tissue": lacks_static_tissue(attributes),
         "encoding changed": attributes.get("encoding_check") == "changed",
         "flow not conserved": attributes.get("encoding_check") == "contradicted"
         or figures["conservation_misfit"] > MOST_MISFIT,
         "motion": figures["moved_share"] > MOST_MOVED,
         "unusual heart rate": not slowest <= (figures["heart_rate_bpm"] or slowest) <= fastest,
+        "unreliable triggers": "heart_rate_note" in attributes,
         "dead coils": figures["dead_coils"] > 0,
     }
     return [flag for flag, is_raised in flags.items() if is_raised]

@@ -12,6 +12,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from recon.geometry import Geometry, Shape
+from recon.velocity.phase_fit import wrap
 from recon.velocity.static_tissue import Thinned, find_tissue
 
 Sampler: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -48,6 +49,8 @@ class FluxGradients:
         shape = geometry.shape
         centres = _vessel_voxels(sample, shape)
         phases, magnitude = _patches(sample, centres, shape, REACH)
+        wrapped = _has_wrap(phases, magnitude)
+        phases[:, wrapped] = _unwrapped(phases[:, wrapped], magnitude[wrapped])
         is_smooth = ~_has_wrap(phases, magnitude)
         flux = (phases * magnitude)[:, is_smooth]
         gradients = np.einsum("dpzyx,azyx->pad", flux, _kernels(geometry), optimize=True)
@@ -123,6 +126,16 @@ def _has_wrap(phases: np.ndarray, magnitude: np.ndarray) -> np.ndarray:
     bright = np.where(is_bright, phases, np.nan)
     jumps = (np.abs(np.diff(bright, axis=axis)) > WRAP_STEP for axis in (2, 3, 4))
     return np.any([jump.any(axis=(0, 2, 3, 4)) for jump in jumps], axis=0)
+
+
+def _unwrapped(phases: np.ndarray, magnitude: np.ndarray) -> np.ndarray:
+    """Give each patch of each difference the range of 2π in which its flux is smoothest."""
+    middles = np.pi * np.array([0, 0.4, -0.4, 0.8, -0.8], np.float32).reshape(-1, 1, 1, 1, 1, 1)
+    options = wrap(phases - middles) + middles
+    flux = options * magnitude
+    roughness = sum(np.square(np.diff(flux, axis=axis)).sum(axis=(3, 4, 5)) for axis in (3, 4, 5))
+    smoothest = np.argmin(roughness, axis=0)[None, ..., None, None, None]
+    return np.take_along_axis(options, smoothest, axis=0)[0]
 
 
 def _kernels(geometry: Geometry) -> np.ndarray:

@@ -30,6 +30,9 @@ CERTAIN = 0.85
 SETTLED = 0.28
 """Of a turn. Unwrapped voxels must end this close to their neighbours; noise ends further off."""
 
+NOISIEST = 0.15
+"""SD in turns. A voxel whose phase is noisier than this has no wraps to tell."""
+
 PRIOR_WEIGHT = 1e-3
 MAX_ITERATIONS = 200
 
@@ -83,24 +86,6 @@ class Wraps:
                 angiogram[frame, planes] = make_angiogram(magnitude[frame, planes], slab, venc_cm_s)
 
 
-def unwrap_velocity(
-    velocity: Array, magnitude: Array, angiogram: Array, parameters: ScanParameters
-) -> int:
-    """Unwrap `velocity` and mend `angiogram`, in place. Return the voxels changed, over all frames.
-
-    Args:
-        velocity: (frame, 3, z, y, x) in cm/s. The frames span one cardiac cycle.
-        magnitude: (frame, z, y, x).
-        angiogram: (frame, z, y, x).
-        parameters: the scan's.
-    """
-    assert parameters.venc_cm_s is not None
-    means = (sum(volume) / len(volume) for volume in (magnitude, angiogram))
-    wraps = Wraps.find(velocity, next(means), next(means), parameters)
-    wraps.mend(velocity, magnitude, angiogram, parameters.venc_cm_s)
-    return int(wraps.change.any(axis=0).sum())
-
-
 def corrections(
     graph: VesselGraph, velocity: np.ndarray, magnitude: np.ndarray, parameters: ScanParameters
 ) -> np.ndarray:
@@ -116,7 +101,10 @@ def corrections(
         lambda row: _wraps(graph, np.tensordot(row, velocity, 1), brightness**2), to_turns
     )
     per_wrap = Decoder.of(moments).matrix * np.float32(2 * parameters.venc_cm_s)
-    return np.tensordot(per_wrap, np.stack(wraps), 1) * (brightness > FAINTEST)[:, None]
+    static = np.tensordot(to_turns, velocity[:, graph.is_rim], 1) * magnitude[graph.is_rim, None]
+    noise = 1.4826 * np.median(np.abs(static)) if static.size else 0
+    has_signal = (brightness > FAINTEST) & (noise < NOISIEST * magnitude)
+    return np.tensordot(per_wrap, np.stack(wraps), 1) * has_signal[:, None]
 
 
 def _wraps(graph: VesselGraph, turns: np.ndarray, trust: np.ndarray) -> np.ndarray:

@@ -1,8 +1,11 @@
+from functools import cache
+
 import numpy as np
 import pytest
 
 from recon.geometry import Geometry
 from recon.scan import ScanParameters
+from recon.simulation import Protocol, simulate_subject
 from recon.velocity.encoding import REFERENCED
 
 
@@ -46,3 +49,15 @@ class Phantom:
 @pytest.fixture(scope="session")
 def phantom():
     return Phantom()
+
+
+@pytest.fixture(scope="session")
+def head():
+    """Simulate a head with thin vessels, once for each change of protocol."""
+    usual = {"matrix": 48, "voxel_size_mm": 1.2, "coils": 3, "spokes": 1500}
+    return cache(lambda **changes: simulate_subject(2001, Protocol(**usual | changes)))
+
+
+@pytest.fixture(scope="session")
+def slope():
+    return lambda found, true: float((found * true).sum() / (true * true).sum())

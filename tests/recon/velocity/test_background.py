@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recon.velocity.background import fit_background, remove_offset
-from recon.velocity.quadric import on_grid
 from recon.velocity.static_tissue import find_tissue
 
 ALONG_Z = np.array([0, 0, 1])[:, None, None, None]
@@ -12,7 +11,7 @@ ALONG_Z = np.array([0, 0, 1])[:, None, None, None]
 
 def fit_error(phantom, images, offsets):
     """The RMS error over the head, in venc."""
-    fitted = np.stack([on_grid(q, phantom.shape) for q in fit_background(images).quadrics])
+    fitted = fit_background(images).phases(phantom.shape)
     left = np.angle(np.exp(1j * (fitted - offsets + offsets[0])))
     return np.sqrt(np.mean(left[1:, phantom.head] ** 2)) / np.pi
 
@@ -69,7 +68,7 @@ def test_a_large_grid_is_thinned_and_still_right():
     z, y, x = np.ogrid[:70, :81, :90]
     phase = 1e-3 * (x - 30) * (z - 40) + 0.05 * y + 1
     images = np.exp(1j * np.stack([0 * phase, phase])).astype(np.complex64)
-    fitted = on_grid(fit_background(images).quadrics[1], phase.shape)
+    fitted = fit_background(images).phases(phase.shape)[1]
     assert np.abs(np.angle(np.exp(1j * (fitted - phase)))).max() < 0.01
 
 

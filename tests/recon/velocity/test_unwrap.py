@@ -1,12 +1,23 @@
+from dataclasses import replace
+
 import h5py
 import numpy as np
 import pytest
 
+from recon import Settings, reconstruct
 from recon.velocity.angiogram import angiogram
 from recon.velocity.background import Background
 from recon.velocity.encoding import BALANCED, FIVE_POINT, REFERENCED
 from recon.velocity.measure import measure_velocity
-from recon.velocity.unwrap import unwrap_velocity
+from recon.velocity.unwrap import Wraps
+from tests.recon.corrections.faults import Scanner, scan_tubes, tube_anatomy
+
+
+def unwrap_velocity(velocity, magnitude, vessels, parameters):
+    """Unwrap in place, and count the voxels that change."""
+    wraps = Wraps.find(velocity, np.mean(magnitude, axis=0), np.mean(vessels, axis=0), parameters)
+    wraps.mend(velocity, magnitude, vessels, parameters.venc_cm_s)
+    return wraps.change.any(axis=0).sum()
 
 
 def cine(phantom, profile, frames, moments=REFERENCED, peak=1.8, snr=15):
@@ -63,3 +74,40 @@ def test_a_file_is_unwrapped_like_arrays(phantom, tmp_path):
         unwrap_velocity(*volumes, phantom.parameters())
         for dataset, volume in zip(stored, volumes, strict=True):
             np.testing.assert_array_equal(dataset, volume)
+
+
+@pytest.mark.parametrize("snr", [0.5, 1.5, 2.5])
+@pytest.mark.parametrize("frames", [1, 8])
+def test_noise_is_not_unwrapped(frames, snr, phantom):
+    _, volumes = cine(phantom, phantom.tube(0.15), frames, peak=0.4, snr=snr)
+    assert unwrap_velocity(*volumes, phantom.parameters()) <= 0.003 * 680 * frames
+
+
+@pytest.mark.parametrize("specimen", ["head", "tubes"])
+def test_a_peak_of_1_17_venc_is_unwrapped_by_default(specimen, head, slope):
+    if specimen == "head":
+        true = head().truth.velocity
+        venc = float(np.quantile(np.abs(true).max(axis=0)[head().truth.vessel_mask], 0.99)) / 1.17
+        sound, low = head().scan, head(venc_cm_s=venc).scan
+    else:
+        true, venc = tube_anatomy(32)[3], 54 / 1.17
+        sound, low = scan_tubes(Scanner()), scan_tubes(Scanner(venc_cm_s=venc))
+    fast = true * (np.abs(true).max(axis=0) > 0.8 * venc)
+    expected = slope(reconstruct(sound).velocity[0], fast)
+    assert slope(reconstruct(low).velocity[0], fast) == pytest.approx(expected, rel=0.03)
+    assert slope(reconstruct(low, Settings(unwrap=False)).velocity[0], fast) < 0.9 * expected
+
+
+def test_a_noisy_cine_is_not_said_to_be_aliased(head):
+    subject = head(pulsatile=True)
+    true = subject.truth.velocity_frames(10)[..., subject.truth.vessel_mask]
+    settings = Settings(frames=10, method="gridding")
+    on, off = (
+        reconstruct(subject.scan, replace(settings, unwrap=is_on)) for is_on in (True, False)
+    )
+    aliased = (np.abs(true).max(axis=1) > 80).mean(axis=1).max()
+    assert on.attributes["quality_aliased_share"] == pytest.approx(aliased, abs=0.02)
+    on, off = (
+        (r.velocity[..., subject.truth.vessel_mask] * true).sum(axis=(1, 2)) for r in (on, off)
+    )
+    assert np.ptp(on) / on.mean() == pytest.approx(np.ptp(off) / off.mean(), rel=0.03)
