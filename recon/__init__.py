@@ -2,9 +2,9 @@
 
 import lazy_loader
 
-from recon.plumbing.caches import place_kernel_cache
+from recon.plumbing.caches import place_library_caches
 
-place_kernel_cache()
+place_library_caches()
 
 # Names load on first use (see __init__.pyi), so that `--help` answers at once.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -24,13 +24,17 @@ def cache_folder() -> Path:
     return folder
 
 
-def place_kernel_cache() -> None:
-    """Give Numba a folder if the installation is read-only: it may find none, and then fails."""
-    if os.access(Path(__file__).parent, os.W_OK) or os.environ.get("NUMBA_CACHE_DIR"):
-        return
-    os.environ["NUMBA_CACHE_DIR"] = str(cache_folder() / "numba")
-    if numba := sys.modules.get("numba"):
-        numba.config.reload_config()
+def place_library_caches() -> None:
+    """Give libraries a folder if their usual ones are read-only.
+
+    Numba would fail, and Matplotlib would warn and search the fonts again in every run.
+    """
+    if not os.access(Path(__file__).parent, os.W_OK) and not os.environ.get("NUMBA_CACHE_DIR"):
+        os.environ["NUMBA_CACHE_DIR"] = str(cache_folder() / "numba")
+        if numba := sys.modules.get("numba"):
+            numba.config.reload_config()
+    if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111
+        os.environ.setdefault("MPLCONFIGDIR", str(cache_folder() / "matplotlib"))
 
 
 def _is_usable(folder: Path) -> bool:

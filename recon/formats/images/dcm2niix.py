@@ -10,7 +10,7 @@ import numpy as np
 
 from recon.formats.images.nifti_file import is_nifti
 from recon.formats.images.parameters import WHERE, ImageOverrides
-from recon.formats.images.series import Series, find_scan
+from recon.formats.images.series import Series, check_folder, find_scan
 from recon.formats.images.stored import StoredImages, check_extent, cycle_attributes
 from recon.formats.parameters.units import VENC
 from recon.plumbing.errors import InputError
@@ -34,6 +34,8 @@ def series_files(path: Path, given: ImageOverrides) -> list[Path]:
 @contextmanager
 def open_series(path: Path, given: ImageOverrides) -> Iterator[StoredImages]:
     magnitudes, phases = find_scan(path, given.phases)
+    if len(phases) < 3 or not magnitudes:
+        check_folder(path if path.is_dir() else path.parent)
     if len({series.name for series in phases}) != 3:
         found = f"has {len(phases)} phase series ({', '.join(one.name for one in phases[:4])})"
         raise InputError(f"{found}, and three are needed; name them as phases {WHERE}")
@@ -70,7 +72,7 @@ def _philips_venc(series: Series) -> float | None:
 def _venc_cm_s(series: Series) -> float:
     if venc := _philips_venc(series):
         return venc
-    named = _SIEMENS_NAME.search(series.text("SequenceName"))
+    named = _SIEMENS_NAME.search(series.sequence_name)
     named = named or _DESCRIBED_VENC.search(series.text("SeriesDescription"))
     if not named or not VENC.is_usual(float(named[1])):
         raise InputError(f"venc_cm_s is missing: dcm2niix did not keep it; give it {WHERE}")
@@ -101,7 +103,7 @@ def _range(series: Series, venc_cm_s: float) -> tuple[float, float]:
 
 def _components(phases: Sequence[Series]) -> tuple[str, str, str] | None:
     """Positive values point to L, P and S, but to R in a coronal slab of Siemens."""
-    codes = [(_SIEMENS_NAME.search(one.text("SequenceName")) or [""] * 3)[2] for one in phases]
+    codes = [(_SIEMENS_NAME.search(one.sequence_name) or [""] * 3)[2] for one in phases]
     names = [
         _SIEMENS_DIRECTIONS.get(code) or (None if code else one.direction)
         for code, one in zip(codes, phases, strict=True)

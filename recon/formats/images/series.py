@@ -59,6 +59,11 @@ class Series:
         return next(iter(_words(self.text("Manufacturer"))), "")
 
     @property
+    def sequence_name(self) -> str:
+        """Enhanced DICOM has it under another tag."""
+        return self.text("SequenceName") or self.text("PulseSequenceName")
+
+    @property
     def direction(self) -> str | None:
         """Where a positive value points, if its description names one axis of the patient."""
         named = {_DIRECTIONS[word] for word in self._described if word in _DIRECTIONS}
@@ -127,6 +132,13 @@ def find_scan(path: Path, named: Sequence[str] | None) -> tuple[list[Series], li
             f"{magnitudes[0].name} or {magnitudes[1].name} may be the magnitude; give its path"
         )
     return magnitudes, phases
+
+
+def check_folder(folder: Path) -> None:
+    """Name the first file that cannot be read, which may be why a series is missing."""
+    for path in filter(is_nifti, sorted(folder.glob("[!.]*"))):
+        NiftiFile.open(path)
+        _tags(path)
 
 
 def _same_scan(series: list[Series], anchor: Series | None, wanted: int = 3) -> list[Series]:

@@ -95,7 +95,7 @@ def test_series_without_tags_in_any_common_unit_and_order(scale, zero, tmp_path)
         (lambda f: (f / "f_7_ph.nii.gz").unlink(), "has 2 phase series"),
         (lambda f: (f / "f_5.nii.gz").unlink(), "no magnitude series"),
         (lambda f: shutil.copy(write_siemens(f / "b", frames=2), f), "has 2 frames, and"),
-        (lambda f: (f / "f_7_ph.json").write_text("{"), "has 2 phase series"),
+        (lambda f: (f / "f_7_ph.json").write_text("{"), "f_7_ph.json: is damaged"),
     ],
 )
 def test_faults_are_named(tmp_path, damage, cause):
