@@ -21,6 +21,7 @@ from accel_study.sweep.probes import ProbeJob
 from accel_study.sweep.run import PAPER_ACCELS, SweepDesign
 from recon.plumbing.console import progress
 from recon.plumbing.errors import InputError
+from recon.plumbing.locks import reserved_folder
 from recon.settings import Settings
 from recon.version import __version__
 
@@ -72,20 +73,21 @@ def write_report(
         network.refuse_known(tests)
     plan = Plan(design, segmenter, Variants.find(Path(models) if models else None, cohort))
     options = {"command": "report", **design.options, "segmentation_model": segmenter.identity}
-    cohort.claim(output, options, overwrite=overwrite)
+    with reserved_folder(output):
+        cohort.claim(output, options, overwrite=overwrite)
 
-    subjects = [subject for subject in cohort.subjects if plan(subject)]
-    outcome = run_job(
-        ProbeJob(output.absolute(), plan, design.settings, fraction), subjects, workers
-    )
-    tested = [subject for subject in tests if subject.name in outcome.finished]
-    if not tested:
-        raise InputError("every test subject failed, so there is nothing to report")
-    simulated = any(subject.is_simulated for subject in subjects)
-    found = Findings(plan, outcome.finished, tuple(s.name for s in tested), simulated)
-    facts: dict[str, Any] = {"facts": _facts(found), "failed": list(outcome.failed)}
-    facts |= {"tested": len(tested), "simulated": sum(s.is_simulated for s in tested)}
-    write_page(output, [make(found) for make in progress(SECTIONS, "Sections")], facts)
+        subjects = [subject for subject in cohort.subjects if plan(subject)]
+        outcome = run_job(
+            ProbeJob(output.absolute(), plan, design.settings, fraction), subjects, workers
+        )
+        tested = [subject for subject in tests if subject.name in outcome.finished]
+        if not tested:
+            raise InputError("every test subject failed, so there is nothing to report")
+        simulated = any(subject.is_simulated for subject in subjects)
+        found = Findings(plan, outcome.finished, tuple(s.name for s in tested), simulated)
+        facts: dict[str, Any] = {"facts": _facts(found), "failed": list(outcome.failed)}
+        facts |= {"tested": len(tested), "simulated": sum(s.is_simulated for s in tested)}
+        write_page(output, [make(found) for make in progress(SECTIONS, "Sections")], facts)
     return outcome
 
 

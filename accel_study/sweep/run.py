@@ -24,6 +24,7 @@ from accel_study.sweep.samples import TRUTH, samples
 from accel_study.sweep.trial import run_trials
 from recon.methods.method import method_of, resolved_settings
 from recon.plumbing.errors import InputError
+from recon.plumbing.locks import reserved_folder
 from recon.scan import RawScan
 from recon.settings import Settings
 
@@ -109,19 +110,20 @@ def run_sweep(
         SweepDesign.of(model, accels, fraction, workers.place(settings)),
     )
     design.model.refuse_known(subjects)
-    cohort.claim(output, {"command": "sweep", **design.options}, overwrite=overwrite)
-    job = ProbeJob(output.absolute(), design.probes, design.settings, fraction)
-    outcome = run_job(job, subjects, workers)
-    if not outcome.finished:
-        raise InputError("every test subject failed, so there is nothing to report")
+    with reserved_folder(output):
+        cohort.claim(output, {"command": "sweep", **design.options}, overwrite=overwrite)
+        job = ProbeJob(output.absolute(), design.probes, design.settings, fraction)
+        outcome = run_job(job, subjects, workers)
+        if not outcome.finished:
+            raise InputError("every test subject failed, so there is nothing to report")
 
-    metrics = score_cohort(outcome.finished)
-    summary = interval_table(metrics, CURVE, METRICS)
-    tables = {"metrics": metrics, "summary": summary}
-    if len(against_truth := score_cohort(outcome.finished, TRUTH)):
-        tables["metrics_truth"] = against_truth
-    note = footnote([design.model], any(subject.is_simulated for subject in subjects))
-    write_results(output, {"figure5": acceleration_figure(metrics, note)}, tables)
+        metrics = score_cohort(outcome.finished)
+        summary = interval_table(metrics, CURVE, METRICS)
+        tables = {"metrics": metrics, "summary": summary}
+        if len(against_truth := score_cohort(outcome.finished, TRUTH)):
+            tables["metrics_truth"] = against_truth
+        note = footnote([design.model], any(subject.is_simulated for subject in subjects))
+        write_results(output, {"figure5": acceleration_figure(metrics, note)}, tables)
     return Sweep(metrics, summary, outcome)
 
 

@@ -69,7 +69,8 @@ def test_the_memory_limit_is_the_tightest_one(tmp_path, monkeypatch):
 def test_a_kernel_compiles_with_a_read_only_installation_and_home():
     kernel = "import numba\n@numba.njit(cache=True)\ndef twice(x):\n    return 2 * x\n"
     # Permissions do not bind root, so root gives itself up once the libraries are loaded.
-    code = "import os, lazy_loader, numba; numba.njit(lambda: 1)(); os.getuid() or os.setuid(65534)\n"
+    code = "import os, lazy_loader, numba; numba.njit(lambda: 1)()\n"
+    code += "os.getuid() or os.setuid(65534)\n"
     code += "from recon.kernel import twice; print(twice(21))"
     with tempfile.TemporaryDirectory() as name:
         root, unwanted = Path(name), shutil.ignore_patterns("__pycache__")
