@@ -15,6 +15,7 @@ from recon.plumbing.errors import InputError, reading_file
 NRRD_SUFFIXES = (".nrrd", ".nhdr")
 GRID_TOLERANCE_VOXELS = 0.05
 MAX_LABELS = 255
+MAX_PAINTED = 2**26
 SAMPLES = 5
 """Points along each edge of a voxel that vote on it. An odd number cannot tie."""
 
@@ -38,20 +39,15 @@ def read_labels(path: str | Path, geometry: Geometry) -> np.ndarray:
         is_nrrd = Path(path).suffix.lower() in NRRD_SUFFIXES
         volumes, grid = _read_nrrd(path) if is_nrrd else read_nifti_frames(path)
         labels = _merged(volumes, are_layers=is_nrrd)
-        if not labels.any():
-            raise InputError("the mask is empty")
         _require_same_place(labels, grid, geometry)
         if not (labels := resample(labels, grid, geometry)).any():
             raise InputError(f"the mask fills half of no voxel of {_describe(geometry)}")
         return labels
 
 
-def as_mask(volume: np.ndarray) -> np.ndarray:
-    """Take labels or probabilities above one half as vessel, and NaN as background."""
-    mask = volume if volume.dtype == bool else volume > 0.5
-    if not mask.any():
-        raise InputError("the mask is empty")
-    return mask
+def as_labels(mask: np.ndarray) -> np.ndarray:
+    """Take a (z, y, x) mask in memory by the rules for a file. NaN is background."""
+    return mask if mask.dtype == bool and mask.any() else _merged([mask], are_layers=False)
 
 
 def resample(labels: np.ndarray, grid: Geometry, target: Geometry) -> np.ndarray:
@@ -109,7 +105,8 @@ def _merged(volumes: Iterable[np.ndarray], are_layers: bool) -> np.ndarray:
         keys = [(layer * are_layers, value) for value in levels]
         own = np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
         merged.ravel()[where] = own[level] % MAX_LABELS + 1
-    assert merged is not None
+    if merged is None or not numbers:
+        raise InputError("the mask is empty")
     return merged
 
 
@@ -117,7 +114,9 @@ def _labels_in(volume: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The flat indices of the vessel voxels, and their labels. A soft mask has one label."""
     if volume.dtype.kind == "c":
         raise InputError("holds complex numbers, so it is an image and not a mask")
-    where = np.flatnonzero(volume > 0)
+    if (count := np.count_nonzero(painted := volume > 0.01)) > MAX_PAINTED:
+        raise InputError(f"has {count:,} voxels above zero; a mask may have {MAX_PAINTED:,}")
+    where = np.flatnonzero(painted)
     values = volume.ravel()[where].astype(np.float32)
     whole = np.rint(values)
     # Labels are the same from one voxel to the next, and probabilities scaled to 255 are not.

@@ -7,7 +7,7 @@ import numpy as np
 
 from accel_study.flow.labels import with_walls
 from accel_study.flow.voxels import Voxels
-from accel_study.masks import MAX_LABELS, as_mask
+from accel_study.masks import as_labels
 from recon.plumbing.errors import InputError
 from recon.result import Result
 
@@ -55,7 +55,7 @@ def require_measurable(result: Result) -> None:
 def read_blood(result: Result, mask: np.ndarray) -> Blood:
     """Read `result` near a (z, y, x) mask. Whole numbers in it are labels."""
     require_measurable(result)
-    masked = _checked_voxels(mask := np.asarray(mask), result)
+    masked = _checked_voxels(mask := as_labels(np.asarray(mask)), result)
     voxels = masked.dilated(MARGIN_VOXELS)
     magnitude = voxels.read(result.magnitude).mean(axis=1)
     velocity = voxels.read(result.velocity)
@@ -67,8 +67,7 @@ def read_blood(result: Result, mask: np.ndarray) -> Blood:
     to_world = result.geometry.axes.T.astype(np.float32)
     velocity = (velocity.reshape(-1, 3) @ to_world).reshape(velocity.shape)
     masked = masked.subset(signal > MIN_SIGNAL * bright)
-    if mask.dtype.kind in "iu" and np.ptp(values := mask[tuple(masked.zyx.T)]):
-        labels = np.unique(values, return_inverse=True)[1] % MAX_LABELS + 1
+    if len(np.unique(labels := mask[tuple(masked.zyx.T)])) > 1:
         masked = with_walls(masked, labels, velocity[voxels.find(masked.zyx)].mean(axis=1))
     return Blood(voxels, masked, magnitude, velocity)
 
@@ -77,7 +76,6 @@ def _checked_voxels(mask: np.ndarray, result: Result) -> Voxels:
     if mask.shape != tuple(result.geometry.shape):
         shapes = f"its shape is {mask.shape}, and the result's is {result.geometry.shape}"
         raise InputError(f"the mask is on another grid: {shapes}")
-    mask = as_mask(mask)
     if (count := np.count_nonzero(mask)) > min(MAX_MASK_VOXELS, mask.size * 3 // 4):
         limit = f"the limit is three quarters of the grid, and {MAX_MASK_VOXELS}"
         raise InputError(f"the mask has {count} voxels, too many for vessels; {limit}")

@@ -91,6 +91,13 @@ def test_a_soft_mask_is_cut_at_one_half(scale, dtype):
     assert np.array_equal(found[abs(soft - 0.5) > 0.01], (soft > 0.5)[abs(soft - 0.5) > 0.01])
 
 
+def test_a_soft_mask_in_memory_follows_the_same_rule(fork):
+    soft = 255 * ndimage.gaussian_filter(fork[2] * 1.0, 0.7)
+    flow = measure_flow(fork[1], soft.astype(np.uint8))
+    assert len(flow.blood.mask) == approx(np.sum(soft > 127.5), rel=0.02)
+    assert len(flow.branches) == 3
+
+
 def test_labels_in_floats_with_nan_for_background_are_labels():
     volume = np.where(balls(), balls() * 1.0001, np.nan)
     assert np.array_equal(read_labels(save(volume.T), GRID), balls())
