@@ -255,13 +255,15 @@ def harm(first: int = 3000, count: int = 100, matrix: int = 48) -> None:
         )
         made = {name.removeprefix("quality_"): value for name, value in on.attributes.items()}
         names = "spike_spokes moved_spokes phase_drift_rad signal_change delay_samples"
-        acted = [
-            name for name in f"{names} missed_triggers false_triggers".split() if made.get(name)
-        ]
+        names += " missed_triggers false_triggers"
+        acted = [name for name in names.split() if made.get(name)]
         acted += ["encoding"] * (made["encoding_check"] == "changed")
+        acted += ["unwrapped"] * bool(made.get("aliased_share")) + [
+            f"order {made.get('background_order')}"
+        ]
         changes.append(100 * (new / old - 1) if old else 0)
         touched += acted
-        if acted or changes[-1] > 2:
+        if set(acted) & {*names.split(), "encoding"} or changes[-1] > 2:
             print(f"{seed}: RMSE {changes[-1]:+.1f}%, {accel}×, {coils} coils, {acted}", flush=True)
     print(f"{len(changes)} of {count} reconstructed; {touched.count('encoding')} encodings changed")
     print(f"RMSE changed by {min(changes):+.1f}% to {max(changes):+.1f}%")

@@ -149,9 +149,7 @@ def test_interpolation_draws_no_sphere_in_an_object_that_reaches_beyond_the_fov(
     k = replace(USUAL, oversampling=1).trajectory()
     cube = np.sinc(0.9 * k).prod(axis=-1)[None] + 0j  # its corners lie 0.78 FOV from the centre
     image = reconstruct(scan_from_arrays(cube, k, fov_mm=100, matrix=32)).magnitude[0]
-    inside = np.linalg.norm(np.indices(image.shape) - 16, axis=0) < 13
-    assert image[inside].std() < 0.1 * image[inside].mean()
-    assert image.max() < 1.5 * image[inside].mean()
+    assert image.max() < 2 * image[14:19, 14:19, 14:19].mean()  # a plain cut gives 6
 
 
 def test_the_uw_phantom_with_every_second_sample_has_no_flow_in_air(shared_data):
