@@ -84,6 +84,19 @@ def test_wraps_and_swapped_components_are_put_right(tmp_path):
         read_result(folder, components="xyz")
 
 
+@pytest.mark.parametrize(("offset", "peak"), [(20, 60), (45, 60), (70, 60), (30, 115)])
+def test_an_offset_that_wraps_blood_or_tissue_is_removed(offset, peak, tmp_path):
+    volumes = uw_volumes(*along_axes(GRID, offset=offset, peak=peak))
+    assert_right(read_result(write_dat(tmp_path / "s", volumes, uw_header(GRID))), peak=peak)
+
+
+def test_velocities_that_were_unwrapped_are_not_wrapped_again(tmp_path):
+    volumes = uw_volumes(*along_axes(GRID, venc=200, peak=150))
+    folder = write_dat(tmp_path / "s", volumes, uw_header(GRID))
+    in_lumen, static = errors(read_result(folder, unwrap=False), peak=150)
+    assert in_lumen < 1 and static < 0.1
+
+
 @pytest.mark.parametrize(("header", "unit"), [({}, 1), ({"venc": 80}, 1), ({"venc": 800}, 10)])
 def test_the_python_reconstruction_s_file_needs_a_sidecar(header, unit, tmp_path):
     geometry = grid(np.eye(3))
