@@ -202,8 +202,8 @@ def _merged(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def _protocol(settings: Mapping[str, Any], where: str) -> Protocol:
-    values = dict(validated(_Simulation, settings, where))
+    values = validated(_Simulation, settings, where).model_dump(exclude_unset=True)
     try:
-        return Protocol(**values)
+        return Protocol.from_settings(**values)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None

@@ -129,3 +129,12 @@ def test_the_built_in_cohort_says_so_and_keeps_test_seeds_apart(capsys):
     assert cohort.manifest == shipped_path("data_manifest.yaml")
     first_digits = {(subject.split, subject.source // 1000) for subject in cohort.subjects}
     assert first_digits == {("train", 1), ("validation", 2), ("test", 3)}
+
+
+def test_a_varied_simulation_keeps_a_setting_typed_at_its_default(load, tmp_path):
+    settings = "{version: 2, varied: true, snr: 30, artery_graphs: graphs}"
+    (subject,) = load(
+        f"version: 1\nsimulation: {settings}\nsubjects: [{{seed: 1, split: test}}]"
+    ).subjects
+    assert "snr" in subject.protocol.fixed and "venc_cm_s" not in subject.protocol.fixed
+    assert subject.protocol.artery_graphs == str(tmp_path / "graphs")

@@ -21,7 +21,7 @@ MAGNITUDE, VELOCITY = along_axes(GRID)
 
 def assert_right(result, **truth):
     in_lumen, static = errors(result, **truth)
-    assert in_lumen < 0.6 and static < 0.1  # the noise alone gives 0.26 cm/s, the background 5
+    assert in_lumen < 0.6 and static < 0.1  # the noise alone gives 0.51 cm/s, the background 5
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ def test_velocities_that_were_unwrapped_are_not_wrapped_again(tmp_path):
     volumes = uw_volumes(*along_axes(GRID, venc=200, peak=150))
     folder = write_dat(tmp_path / "s", volumes, uw_header(GRID))
     in_lumen, static = errors(read_result(folder, unwrap=False), peak=150)
-    assert in_lumen < 1 and static < 0.1
+    assert in_lumen < 1.4 and static < 0.1  # at this venc the noise alone gives 1.27 cm/s
 
 
 @pytest.mark.parametrize(("header", "unit"), [({}, 1), ({"venc": 80}, 1), ({"venc": 800}, 10)])

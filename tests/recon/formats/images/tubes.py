@@ -47,7 +47,7 @@ def tubes(geometry, frames=3, peak=60, venc=80, offset=6):
     vencs = np.broadcast_to(venc, 3)[:, None, None, None]
     phase = np.pi / vencs * np.einsum("ci,tczyx->tizyx", geometry.axes, velocity + background)
     noise = np.random.default_rng(0).normal(0, 0.02, (*phase.shape, 2)).view(complex)[..., 0]
-    signal = (tissue + lumen) * np.exp(1j * phase) + noise
+    signal = tissue * np.exp(1j * phase) + noise
     measured = np.einsum("ci,tizyx->tczyx", geometry.axes, np.angle(signal) * vencs / np.pi)
     return Tubes(np.abs(signal).mean(axis=1), velocity, measured, lumen, tissue & ~lumen)
 
