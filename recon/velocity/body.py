@@ -9,20 +9,18 @@ from scipy import ndimage
 
 from recon.plumbing.arrays import phasor
 from recon.velocity.phase_fit import biweight, wrap
-from recon.velocity.shapes import disc_fill
 from recon.velocity.static_tissue import find_tissue, smooth
+from recon.velocity.tubing import DISC_FILL, LEAST_FLOW_RAD, bare_tubes, disc_fill
 
-DISC_WIDTH, DISC_FILL = 0.3, 0.85
-"""A body fills this much of some flat disc with this share of the FOV. A slab does, however thin
-or oblique, and a tube of up to 0.22 FOV does not."""
+DISC_WIDTH = 0.3
+"""Of the FOV. A body fills some flat disc this wide. A slab does, however thin or oblique, and a
+tube of up to 0.22 FOV does not."""
 
 BULK = 0.2
 """Of the grid. So much is a body, even if lungs or bone leave no room for the disc."""
 
 BEYOND_TUBING = 0.3
 """Of the grid. So much is a body whatever its phase."""
-
-LEAST_FLOW_RAD = 0.12
 
 DIMMEST, LEAST_COHERENCE = 0.05, 0.6
 """Tissue round brighter tubes has this much of their magnitude, and keeps this much of its own in
@@ -51,17 +49,14 @@ def static_weight(
         return None
     signal, blurred = phasor(phases), smooth(magnitude)
     depth = _body_depth(tissue, blurred, signal)
+    if depth is None or tissue.mean() < BEYOND_TUBING:
+        # Large, bright vessels can outshine the body that they lie in.
+        around, dimmer = _dim_tissue(coherent, blurred, tissue, floor)
+        if dimmer > DIMMEST * level and (depth is None or around.sum() > tissue.sum()):
+            tissue, level = around if depth is None else around | tissue, dimmer
+            depth = _body_depth(tissue, np.minimum(blurred, np.median(blurred[around])), signal)
     if depth is None:
-        elsewhere = ~ndimage.maximum_filter(tissue, 3)
-        tissue, dimmer = find_tissue(coherent * elsewhere, floor)
-        tissue &= elsewhere
-        if dimmer < DIMMEST * level or not tissue.any():
-            return None
-        if np.median(coherent[tissue] / blurred[tissue]) < LEAST_COHERENCE:
-            return None
-        level, depth = dimmer, _body_depth(tissue, blurred, signal)
-        if depth is None:
-            return None
+        return None
     # The local average reaches a voxel into the air, which matters round a thin slab.
     if np.mean((is_air := magnitude < AIR * blurred)[tissue]) > LARGE_SHARE:
         tissue &= ~is_air
@@ -70,6 +65,17 @@ def static_weight(
         tissue &= ~ndimage.binary_dilation(flow) | (depth == 1) & ~flow
     # Phase variance falls with magnitude squared; the cap keeps bright vessels from ruling.
     return (np.minimum(coherent / level, 1) ** 2 * tissue).astype(np.float32)
+
+
+def _dim_tissue(
+    coherent: np.ndarray, blurred: np.ndarray, bright: np.ndarray, floor: float
+) -> tuple[np.ndarray, float]:
+    """Return the tissue away from a `bright` mask, and its level: 0 if it is noise or streaks."""
+    elsewhere = ~ndimage.maximum_filter(bright, 3)
+    tissue, level = find_tissue(coherent * elsewhere, floor)
+    tissue &= elsewhere
+    is_real = tissue.any() and np.median(coherent[tissue] / blurred[tissue]) > LEAST_COHERENCE
+    return tissue, level * bool(is_real)
 
 
 def _body_depth(tissue: np.ndarray, blurred: np.ndarray, signal: np.ndarray) -> np.ndarray | None:
@@ -83,39 +89,9 @@ def _body_depth(tissue: np.ndarray, blurred: np.ndarray, signal: np.ndarray) -> 
     side, depth = sorted(solid.shape)[1], ndimage.distance_transform_edt(solid)
     if solid.mean() > BEYOND_TUBING:
         return depth
-    depth *= ~_bare_tubes(depth, signal)
+    depth *= ~bare_tubes(depth, signal)
     is_body = np.mean(depth > 0) > BULK or disc_fill(depth, DISC_WIDTH * side) >= DISC_FILL
     return depth if is_body else None
-
-
-def _bare_tubes(depth: np.ndarray, signal: np.ndarray) -> np.ndarray:
-    """Mark the narrow objects whose phase rises from all round their surface, as flow does.
-
-    Eddy-current fields have no Laplacian, so they fall inwards as much as they rise.
-    """
-    labels, count = ndimage.label(depth > 0)
-    near = (depth > 0) & (depth <= 3)
-    owners, inward, turns = [], [], []
-    for axis in range(3):
-        behind, ahead = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
-        pairs = near[behind] & near[ahead] & (np.abs(np.diff(depth, axis=axis)) > 0.5)
-        owners.append(labels[behind][pairs])
-        inward.append(np.diff(depth, axis=axis)[pairs])
-        turns.append(np.angle(signal[:, *ahead][:, pairs] * signal[:, *behind][:, pairs].conj()))
-    owner, step, turn = (np.concatenate(part, axis=-1) for part in (owners, inward, turns))
-    tubes = np.zeros(depth.shape, bool)
-    for label in np.argsort(np.bincount(owner, minlength=count + 1))[::-1][:8]:
-        gradients = turn[:, owner == label] / step[owner == label]
-        if not gradients.size:
-            continue
-        gradient = np.linalg.norm(np.median(gradients, axis=1))
-        error = gradients.std() / np.sqrt(gradients.shape[1])
-        part = depth * (labels == label)
-        radius = part.max()
-        is_flow = gradient > 4 * error and gradient * radius / 2 > LEAST_FLOW_RAD
-        if is_flow and disc_fill(part, 4 * radius) < DISC_FILL:
-            tubes |= part > 0
-    return tubes
 
 
 def _unlike_the_surface(signal: np.ndarray, depth: np.ndarray) -> np.ndarray:

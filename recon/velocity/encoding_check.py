@@ -18,9 +18,9 @@ from recon.velocity.encoding import BALANCED, REFERENCED
 
 Verdict: TypeAlias = Literal["fits", "undecided", "contradicted", "changed"]
 
-MIN_CELLS = 8
+MIN_CELLS = 12
 
-REJECT, PREFER = (0.02, 5.0), (0.01, 3.0)
+REJECT, PREFER = (0.02, 4.0), (0.005, 3.0)
 """By how much misfit, and how many of its standard errors, one encoding must beat another: to
 reject the scan's own, and to stand out among the rest. 0.02 is an angle of 12° to the vessels."""
 

@@ -22,7 +22,7 @@ BLUR = 2.5
 BRIGHTEST = 2.5
 """Of the tissue's median magnitude. Anything brighter would rule the blurred images."""
 
-BLOCKS, LEAST_BLOCK = 6, 6
+BLOCKS, LEAST_BLOCK = 6, 7
 """Along each side of the tissue's bounding box; each is held out in turn. Blocks of fewer voxels a
 side would share their noise with the next."""
 
