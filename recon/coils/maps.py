@@ -10,11 +10,18 @@ ESPIRIT_KERNEL = 4
 def merge_encodes(images: list[Array]) -> Array:
     """Average the encodes' (coil, z, y, x) images, after taking out their phase differences."""
     xp = namespace(images[0])
-    turns = [_unit((image * images[0].conj()).sum(axis=0)) for image in images]
-    merged = sum(image * turn.conj() for image, turn in zip(images, turns, strict=True))
+    # Coil by coil, since each whole temporary would be as large as the images.
+    turns = [
+        _unit(sum(own * first.conj() for own, first in zip(image, images[0], strict=True)))
+        for image in images
+    ]
     # The mean sine is the mean phase where the encodes nearly agree, so that none is favoured,
     # and unlike the phase of their sum it stays smooth where they do not.
-    return merged * xp.exp(1j * sum(turn.imag for turn in turns) / len(images)).astype(np.complex64)
+    mean = xp.exp(1j * sum(turn.imag for turn in turns) / len(images)).astype(np.complex64)
+    backs, merged = [turn.conj() * mean for turn in turns], xp.empty_like(images[0])
+    for coil in range(len(merged)):
+        merged[coil] = sum(image[coil] * back for image, back in zip(images, backs, strict=True))
+    return merged
 
 
 def lowres_maps(images: Array) -> Array:

@@ -81,20 +81,17 @@ def levelling(strength: np.ndarray, directions: np.ndarray, power: np.ndarray) -
     return (broad[:, None] + (own - broad)[:, None] * trust).astype(np.float32)
 
 
-def scaled(samples: Array, factors: np.ndarray) -> Array:
-    """(coil, spoke, sample) samples times factors that broadcast to (spoke, sample)."""
-    if (xp := namespace(samples)) is not np:
-        return samples * xp.asarray(factors)
-    product = np.empty(samples.shape, np.complex64)
-    in_threads(lambda coil: np.multiply(samples[coil], factors, product[coil]), range(len(product)))
-    return product
-
-
 def scaled_scan(scan: RawScan, factors: dict[int, np.ndarray]) -> RawScan:
-    """The scan with some encodes' samples `scaled` as they are read."""
+    """The scan with some encodes multiplied, as they are read, by (spoke, sample or 1) factors."""
 
     def read(encode: int, coils: slice) -> Array:
         samples = scan.read(encode, coils)
-        return scaled(samples, factors[encode]) if encode in factors else samples
+        if (factor := factors.get(encode)) is None:
+            return samples
+        if (xp := namespace(samples)) is not np:
+            return samples * xp.asarray(factor)
+        product = np.empty(samples.shape, np.complex64)
+        in_threads(lambda c: np.multiply(samples[c], factor, product[c]), range(len(product)))
+        return product
 
     return replace(scan, read=read)

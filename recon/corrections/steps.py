@@ -9,17 +9,12 @@ import numpy as np
 from recon.coils.calibration import calibration_radius
 from recon.corrections import delays
 from recon.corrections.centre import RADIUS
-from recon.corrections.gains import (
-    is_uneven,
-    levelling,
-    scaled,
-    scaled_scan,
-    without_pulse,
-)
+from recon.corrections.gains import is_uneven, levelling, scaled_scan, without_pulse
 from recon.corrections.motion import WINDOW_S, lone_misfits, moved_spokes
 from recon.corrections.readout import oversampled
 from recon.corrections.spikes import spiked_spokes
 from recon.corrections.surveyed import Surveyed
+from recon.plumbing.arrays import namespace
 from recon.sampling.heartbeats import heartbeats_of
 from recon.sampling.rays import Rays
 from recon.sampling.survey import survey
@@ -86,12 +81,12 @@ def correct_drift(state: Surveyed) -> Surveyed:
         strengths.append(float(strength.std()) * levels)
     if not phases:
         return state
-    surveys = dict(state.surveys)
     for encode, factor in factors.items():
-        own = surveys[encode]
-        central = np.broadcast_to(factor, own.power.shape)[:, own.columns]
-        surveys[encode] = replace(own, centre=scaled(own.centre, central))
-    state = replace(state, scan=scaled_scan(state.scan, factors), surveys=surveys)
+        own = state.surveys[encode]
+        xp, central = namespace(own.centre), np.broadcast_to(factor, own.power.shape)
+        # In place, as a copy would cost more than all else here.
+        xp.multiply(own.centre, xp.asarray(central[:, own.columns].copy()), out=own.centre)
+    state = replace(state, scan=scaled_scan(state.scan, factors))
     return state.noting(quality_phase_drift_rad=max(phases), quality_signal_change=max(strengths))
 
 

@@ -10,6 +10,7 @@ from recon.corrections.steps import corrected
 from recon.formats import scan_from_arrays
 from recon.sampling.notes import acquisition_notes
 from recon.sampling.subsample import kept_spokes
+from tests.recon import mock_cupy
 from tests.recon.corrections import faults
 from tests.recon.corrections.faults import Scanner, scan_tubes
 
@@ -128,6 +129,17 @@ def test_corrections_learn_nothing_from_the_reference_or_from_dropped_spokes():
         for one in (scan, faults.changed(scan, spoil))
     )
     assert np.array_equal(found, expected)
+
+
+def test_the_gpu_corrects_as_the_cpu_does(monkeypatch):
+    scan = scan_tubes(Scanner(matrix=24, spokes=400, oversampling=1, delays=(0.5, 0, 1)))
+    scan = faults.with_spikes(faults.with_approach(faults.with_drift(scan)), [(0, 9, 0.9)])
+    on_cpu = reconstruct(scan, Settings(device="cpu"))
+    mock_cupy.install(monkeypatch)
+    monkeypatch.setattr("recon.device.gpu_fault", lambda: None)
+    on_gpu = reconstruct(scan, Settings(device="cuda"))
+    assert acquisition_notes(on_gpu.attributes) == acquisition_notes(on_cpu.attributes)
+    np.testing.assert_allclose(on_gpu.angiogram, on_cpu.angiogram, atol=1e-3)
 
 
 def test_the_samples_are_read_once_before_gridding():
