@@ -104,6 +104,7 @@ def still_head(seed: int, usual: Protocol, scanner: Scanner, shift: tuple) -> Ra
 
     protocol = replace(usual, venc_cm_s=scanner.venc_cm_s, first_moments=scanner.moments)
     protocol = replace(protocol, pulsatile=scanner.pulsatile, gradient_delays=scanner.delays)
+    protocol = replace(protocol, noise_seed=scanner.noise_seed)
     with (
         mock.patch.object(acquisition, "trajectory", lambda _, *more: scanner.trajectory(*more)),
         mock.patch.object(Protocol, "readout_length", scanner.trajectory().shape[1]),
@@ -148,6 +149,7 @@ def all_faults(peak_cm_s: float) -> dict[str, Fault]:
     wrong |= {"venc_cm_s": peak_cm_s / 1.17, "moments": zyx}
     spoilt = spiked, faults.with_drift, faults.with_approach, faults.with_spoke_phases, undeclared
     return {
+        "None: other noise": Fault({}, {"noise_seed": 1}),
         "Delays of 0.7, 1 and 1.5 samples": Fault({}, {"delays": DELAYS}),
         "Delays that differ by encode": Fault(
             {}, {"delays": (DELAYS, (1, 1, 1.5), DELAYS, DELAYS)}
@@ -203,7 +205,8 @@ def flows(
         for seed in seeds.split(",")
         if seed
     }
-    print("| Subject | Fault | Worst flow, % | Median, % | False vessels |\n|---|---|---|---|---|")
+    print("| Subject | Fault | Worst flow, % | Median, % | Worst peak, % | False vessels |")
+    print("|---" * 6 + "|")
     for label, make in specimens.items():
         specimen, references = make(), {}
         for name, fault in all_faults(specimen.peak_cm_s).items():
@@ -223,15 +226,19 @@ def flows(
                 found = named_flows(measure_on_planes(reference, result), specimen.names)
                 false = false_vessels(result, specimen.blood)
             except InputError as error:
-                print(f"| {label} | {name} | refused: {error} | | |", flush=True)
+                print(f"| {label} | {name} | refused: {error} | | | |", flush=True)
                 continue
-            errors = {
-                vessel: 100 * np.abs(found.get(vessel, 0) / expected - 1).max()
-                for vessel, expected in named_flows(reference, specimen.names).items()
-            }
-            worst, median = max(errors, key=errors.get), np.median(list(errors.values()))
-            figures = f"{errors[worst]:.1f} ({worst}) | {median:.1f} | {false} (faultless {usual})"
-            print(f"| {label} | {name} | {figures} |", flush=True)
+            expected = named_flows(reference, specimen.names)
+            ratios = np.array([found.get(vessel, 0) / flow for vessel, flow in expected.items()])
+            mean, peak = 100 * np.abs(ratios - 1).T
+            worst = list(expected)[mean.argmax()]
+            cells = (
+                f"{mean.max():.1f} ({worst}, {expected[worst][0]:.2f} mL/s)",
+                f"{np.median(mean):.1f}",
+                f"{peak.max():.1f}" * (frames > 1),
+                f"{false} (faultless {usual})",
+            )
+            print(f"| {label} | {name} | {' | '.join(cells)} |", flush=True)
         still_head.cache_clear()
 
 

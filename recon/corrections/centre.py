@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import cholesky, eigh, solve, solve_triangular
 
 from recon.plumbing.arrays import to_host
+from recon.sampling.rays import Rays
 from recon.sampling.survey import Survey
 from recon.scan import Spokes
 
@@ -44,18 +45,22 @@ class Centre:
         k: (spoke, sample, 3) in cycles per FOV.
         step: (spoke, sample, 3), the move in k from one sample to the next.
         samples: (spoke, sample, coil) complex64, of the strongest virtual coils, on a scale of 1.
+        is_radial: whether the spokes are straight further out too, as cones are not.
     """
 
     k: np.ndarray
     step: np.ndarray
     samples: np.ndarray
+    is_radial: bool = True
 
     @classmethod
-    def of(cls, spokes: Spokes, survey: Survey) -> Self:
-        k = spokes.k[:, survey.columns][spokes.used]
+    def of(cls, spokes: Spokes, survey: Survey, extent: np.ndarray) -> Self:
+        """Take for the FOV one that is `extent` (x, y, z) times the scan's."""
+        k = spokes.k[:, survey.columns][spokes.used] * extent
         near = np.flatnonzero(np.linalg.norm(k[:: 1 + len(k) // 50], axis=-1).min(axis=0) <= 3)
         part = slice(max(near[0] - 3, 0), near[-1] + 4) if len(near) else slice(None)
-        return cls.from_samples(k[:, part], to_host(survey.centre[:, :, part])[:, spokes.used])
+        centre = cls.from_samples(k[:, part], to_host(survey.centre[:, :, part])[:, spokes.used])
+        return replace(centre, is_radial=Rays.of(survey.probed_k).are_radial)
 
     @classmethod
     def from_samples(cls, k: np.ndarray, samples: np.ndarray) -> Self:

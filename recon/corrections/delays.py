@@ -51,8 +51,8 @@ def estimate_delays(
         return Estimate(expected, None, obstacle)
     centre, directions = centre.some(), _directions(fov_xyz)
     first, rays = Model.simplest(centre.delayed(expected)), Rays.of(centre.k)
-    if not rays.are_radial or np.median(rays.near) < 0.75 * RADIUS:
-        return Estimate(expected, first, "the spokes do not run through k = 0 and out again")
+    if not centre.is_radial or np.median(rays.near) < 0.75 * RADIUS:
+        return Estimate(expected, first, "the spokes do not run straight through k = 0")
     step, error = first.delay_step(directions)
     guess = _from_echo_peaks(rays, centre.samples, directions)
     is_near = max(np.abs(guess - expected).max(), np.abs(step).max()) <= WITHIN_REACH

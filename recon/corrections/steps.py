@@ -39,12 +39,13 @@ def reject_spikes(state: Surveyed) -> Surveyed:
 
 def reject_motion(state: Surveyed) -> Surveyed:
     state, dropped, found, looked_at = state.judged(), {}, 0, 0
-    lead, matrix_xyz = state.time_s(state.leader), np.array(state.scan.parameters.geometry.shape)
+    lead = state.time_s(state.leader)
+    matrix_xyz = state.extent * state.scan.parameters.geometry.shape[::-1]
     for encode, agreement in state.agreements.items():
         spokes, time_s = state.scan.spokes[encode], state.time_s(encode)
         if encode != state.leader and abs(time_s.mean() - lead.mean()) < WINDOW_S:
             continue  # taken in turn with the leader, which speaks for it
-        moved = moved_spokes(agreement, time_s, _ends(spokes), matrix_xyz[::-1])
+        moved = moved_spokes(agreement, time_s, _ends(spokes), matrix_xyz)
         dropped[encode] = spokes.used[moved.dropped]
         found, looked_at = found + int(moved.found.sum()), looked_at + len(time_s)
     if not looked_at:

@@ -24,7 +24,7 @@ class Judgement(NamedTuple):
     """What the centre of k-space says of one encode's used spokes.
 
     Attributes:
-        delays: (3, 3) in samples. Encodes that do not clearly differ share the leader's array.
+        delays: (3, 3) in samples. Encodes that do not clearly differ have the leader's.
         obstacle: why they could not be estimated.
         agreement: None if the centre cannot be modelled.
     """
@@ -61,17 +61,27 @@ class Surveyed:
         """Of the judged encodes that could be modelled, the leader first."""
         return {e: one.agreement for e, one in self.judgements.items() if one.agreement}
 
+    @property
+    def extent(self) -> np.ndarray:
+        """(x, y, z) in FOVs: what the centre's model takes for the FOV.
+
+        Finely sampled readouts can hold far more than is reconstructed, and all of it is in k = 0.
+        """
+        steps = np.abs(np.diff(self.surveys[self.leader].probed_k, axis=1)).max(axis=(0, 1))
+        return np.maximum(0.5 / np.maximum(steps, 0.02), 1).astype(np.float32)
+
     def judged(self) -> Self:
         if self.judgements:
             return self
         geometry, expected, judgements = self.scan.parameters.geometry, NO_DELAYS, {}
-        fov_xyz = (geometry.voxel_size_mm * geometry.shape)[::-1]
+        extent = self.extent
+        fov_xyz = (geometry.voxel_size_mm * geometry.shape)[::-1] * extent
         for encode in sorted(self.surveys, key=lambda encode: encode != self.leader):
-            centre = Centre.of(self.scan.spokes[encode], self.surveys[encode])
+            centre = Centre.of(self.scan.spokes[encode], self.surveys[encode], extent)
             delays, model, obstacle = estimate_delays(centre, fov_xyz, expected)
             agreement = model.compare(centre.delayed(delays)) if model else None
-            judgements[encode] = Judgement(delays, obstacle, agreement)
-            expected = judgements[self.leader].delays
+            judgements[encode] = Judgement(delays * extent / extent[:, None], obstacle, agreement)
+            expected = delays if encode == self.leader else expected
         return replace(self, judgements=judgements)
 
     def noting(self, **facts: Any) -> Self:

@@ -34,6 +34,7 @@ class Scanner:
     pulsatile: bool = False
     tissue: float = 0.4
     noise: float = 0.002
+    noise_seed: int = 0
 
     def trajectory(self, delays=(0, 0, 0)):
         heights = 1 - 2 * (np.arange(self.spokes) + 0.5) / self.spokes
@@ -117,6 +118,7 @@ def scan_tubes(scanner):
                 image = spins * np.exp(1j * (level * flow + eddy).astype(np.float32))
                 samples[encode][:, rows] = nufft.with_trajectory(true_k[rows]).forward(image, maps)
     samples /= size**3
+    rng = np.random.default_rng(scanner.noise_seed)
     noise = rng.standard_normal((*samples.shape, 2), np.float32).view(np.complex64)[..., 0]
     samples += np.float32(0.03 * scanner.noise) * noise
     since_s = times_s - triggers_s[np.searchsorted(triggers_s, times_s) - 1]

@@ -73,7 +73,7 @@ def test_corrected_spokes_give_the_true_image(design, delays, trajectory, blobs)
 
 def test_readouts_that_cannot_show_delays_say_why(trajectory, blobs):
     for k, cause in (
-        (trajectory(100, np.arange(12)), "do not run through"),
+        (trajectory(100, np.arange(12)), "do not run straight"),
         (trajectory(10, FULL), "fewer than 30 spokes"),
     ):
         assert cause in estimate(k, blobs.signal(k)[None]).obstacle

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import binary_dilation
 
-from recon import Settings, read_scan, reconstruct
+from recon import Geometry, Settings, read_scan, reconstruct
 from recon.corrections.steps import corrected
 from recon.formats import scan_from_arrays
 from recon.sampling.notes import acquisition_notes
@@ -79,6 +79,20 @@ def test_encodes_get_their_own_delays_only_where_they_differ():
     found = scan.corrections["gradient_delays_per_encode"]
     np.testing.assert_allclose(found, [np.diag(one) for one in delays], atol=0.01)
     assert [spokes.k is scan.spokes[2].k for spokes in scan.spokes] == [True, False, True, False]
+
+
+@pytest.mark.parametrize("zoom", [(0.3, 0.3, 0.3), (1, 1, 0.3)])
+def test_a_body_that_reaches_far_beyond_the_fov_misleads_nothing(zoom):
+    scan = scan_tubes(replace(POLAR, delays=(0.7, 1, 1.5)))
+    k = scan.spokes[0].k * np.float32(zoom)
+    geometry = Geometry.from_fov((32,) * 3, faults.FOV_MM * np.array(zoom[::-1]))
+    scan = replace(
+        scan,
+        spokes=tuple(replace(one, k=k) for one in scan.spokes),
+        parameters=replace(scan.parameters, geometry=geometry),
+    )
+    notes = acquisition_notes(corrected(scan, Settings()).scan.corrections)
+    assert notes == ["Gradient delays: x 0.70, y 1.00, z 1.50 samples; corrected"]
 
 
 def test_a_spiked_spoke_goes_from_every_encode_unless_it_is_the_references():
@@ -187,8 +201,7 @@ def test_measured_lungs_whose_signal_decays_come_out_no_worse(shared_data, accel
     lungs, air = plain > np.quantile(plain, 0.97), plain < np.quantile(plain, 0.7)
     air &= ~binary_dilation(lungs, iterations=6)
     old, new = (one.magnitude[lungs].mean() / one.magnitude[air].mean() for one in (before, after))
-    print(old, new)
     assert new > 0.99 * old
     assert after.attributes["quality_signal_change"] == pytest.approx(0.56, abs=0.03)
-    assert "do not run through" in after.attributes["gradient_delays_note"]
+    assert "do not run straight" in after.attributes["gradient_delays_note"]
     assert after.attributes["spokes"] == before.attributes["spokes"]
