@@ -43,6 +43,9 @@ class Tracing:
         self.labels = [node[4] for node in graph.nodes]
         self.places = np.array([node[:3] for node in graph.nodes], float)
         self.places -= self.places[[self.node(f"ICA/MCA/ACA_{s}") for s in "LR"]].mean(axis=0)
+        # A tracing can be stored mirrored or upside down, which its carotids show.
+        right, neck = self.places[[self.node("ICA/MCA/ACA_R"), self.node("ICARoot_R")]]
+        self.places *= np.copysign(1, (right[0], 1, -neck[2]))
         self.edges = graph.edges
         self.ending_at: dict[int, Segment] = {}
         self.label_of: dict[Segment, str] = defaultdict(str)

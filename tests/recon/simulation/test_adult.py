@@ -159,6 +159,13 @@ def test_unusable_graphs_are_refused_with_the_cause(tmp_path, content, cause):
         simulate_truth(0, replace(SMALL, artery_graphs=tmp_path))
 
 
+def test_a_graph_that_was_stored_upside_down_is_turned_upright(graphs):
+    person = json.loads(gzip.decompress(graphs.read_bytes()).splitlines()[0])
+    person["nodes"] = [[-x, y, -z, *rest] for x, y, z, *rest in person["nodes"]]
+    graphs.write_bytes(gzip.compress(10 * (json.dumps(person) + "\n").encode()))
+    check_anatomy(draw_adult(1, replace(HEAD, artery_graphs=graphs)))
+
+
 def test_a_protocol_is_known_by_its_graphs_contents(graphs, tmp_path):
     (moved := tmp_path / "moved.gz").write_bytes(graphs.read_bytes())
     first, second = (replace(SMALL, artery_graphs=path) for path in (graphs, moved))
