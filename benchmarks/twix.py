@@ -2,7 +2,8 @@
 
     python benchmarks/twix.py FOLDER [--matrix 320] [--coils 32] [--spokes 11000] [--repeats 2]
 
-The defaults are the paper's size. The scan is simulated into FOLDER once (11 GB for the two files).
+The defaults are the paper's size. FOLDER gets a simulated `MRI_Raw.h5`, unless it has one, and the
+same scan as `meas.dat`: 5.4 GB each.
 """
 
 import os
@@ -19,22 +20,24 @@ from nufft import in_a_process
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # the tests know how other programs write
 
-from recon.formats import write_uw
+from recon.formats import read_scan, write_uw
 from recon.simulation import Protocol, simulate_subject
 from tests.recon.formats.examples import Example, write_twix
 
 
 def write_both(folder: Path, protocol: Protocol) -> None:
-    scan = simulate_subject(3000, protocol).scan
-    write_uw(folder / "MRI_Raw.h5", scan)
+    if not (folder / "MRI_Raw.h5").exists():
+        write_uw(folder / "MRI_Raw.h5", simulate_subject(3000, protocol).scan)
+    scan = read_scan(folder / "MRI_Raw.h5")
     samples = [scan.read(encode, slice(None)) for encode in range(len(scan.spokes))]
     times = (np.array([getattr(s, name) for s in scan.spokes]) for name in ("time_s", "ecg_s"))
-    # The twix header's directions are the image's, as a UW file with no geometry has them.
+    # Both get the same axes, so that the same Maxwell terms fit.
     sidecar = yaml.safe_load((folder / "MRI_Raw.yaml").read_text())
     sidecar |= {"trajectory": "k.npy", "orientation": np.eye(3).tolist()}
     (folder / "meas.yaml").write_text(yaml.safe_dump(sidecar))
     example = Example(scan.spokes[0].k, samples, None, scan.noise, *times)
-    write_twix(folder / "meas.dat", example, matrix=protocol.matrix, fov_mm=protocol.fov_mm)
+    geometry = scan.parameters.geometry
+    write_twix(folder / "meas.dat", example, matrix=geometry.shape[2], fov_mm=geometry.fov_mm[2])
 
 
 def run(scan: Path) -> tuple[float, float, float]:
