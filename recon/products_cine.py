@@ -29,9 +29,9 @@ def requests_for(average: Result, decoding: Decoding) -> list[Request]:
         velocity = take_voxels(average.velocity, voxels)[0] / average.venc_cm_s
         return (np.pi * parameters.first_moments @ velocity).T.astype(np.float32)
 
-    requests = [Request(every, None if average.velocity is None else flow_phases)]
+    requests = [Request(every, parameters, None if average.velocity is None else flow_phases)]
     if (three := three_point_encodes(parameters.first_moments)) and three != every:
-        requests.append(Request(three))
+        requests.append(Request(three, parameters))
     return requests
 
 

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from accel_study.networks.model_file import Model
+from accel_study.three_point.cine import with_phase_changes
 from accel_study.three_point.loading import load_model
 from accel_study.three_point.prediction import predict_velocity
 from recon.formats.parameters.units import VENC
 from recon.plumbing.console import progress
 from recon.plumbing.errors import InputError
-from recon.products_cine import voxel_angiogram, with_changes
 from recon.quality.figures import flow_quality
 from recon.result import Result
 from recon.scan import ScanParameters
-from recon.sparse_frames import SparseFrames, take_voxels
+from recon.sparse_frames import SparseFrames
 from recon.velocity.angiogram import angiogram
 from recon.velocity.background import remove_offset
-from recon.velocity.cine import Part, cine_parts, join_frames, phase_waveforms
+from recon.velocity.cine import Part, cine_parts, join_frames
 from recon.velocity.encoding import REFERENCED, three_point_encodes, three_point_gains
 from recon.velocity.measure import VelocityField
 from recon.velocity.slabs import for_each_slab
@@ -95,7 +95,7 @@ def infer_parts(
     if result.frame_count == 1:
         yield average
     elif result.average and attributes.get("method") == "llr":
-        yield _with_phase_changes(average, result.three_point_input, moments)
+        yield with_phase_changes(average, result.three_point_input, moments)
     else:  # in a gridded frame, the phase that the encodes share is mostly streaks
         numbers = progress(range(result.frame_count), "Frames", result.frame_count)
         frames = (infer_frame(result.volumes["three_point_input"][frame]) for frame in numbers)
@@ -125,24 +125,6 @@ def _predict(encodes: np.ndarray, model: Model, result: Result, gains: np.ndarra
         prescaled=PRESCALED in result.attributes,
     )
     return np.ascontiguousarray(np.flip(velocity, mirrored))
-
-
-def _with_phase_changes(average: Result, inputs: Any, moments: np.ndarray) -> Result:
-    """Add to the time average what the phases of (frame, 3, z, y, x) `inputs` do over the cycle."""
-    assert average.venc_cm_s
-    still = average.volumes["three_point_input"]
-    if isinstance(inputs, SparseFrames):
-        voxels = inputs.voxels
-    else:
-        voxels = np.flatnonzero((inputs[0] != still[0]).any(axis=0))
-    images = take_voxels(inputs, voxels)
-    phases = phase_waveforms(images * take_voxels(still, voxels).conj())
-    phases -= phases.mean(axis=0)
-    decoding = (np.linalg.pinv(moments) * average.venc_cm_s / np.pi).astype(np.float32)
-    values = {"three_point_input": images, "magnitude": np.abs(images).mean(axis=1)}
-    values["velocity"] = take_voxels(average.velocity, voxels) + decoding @ phases
-    values["angiogram"] = voxel_angiogram(values, average.venc_cm_s)
-    return with_changes(average, voxels, values)
 
 
 def model_attributes(model: Model, correct_background: bool) -> dict[str, Any]:

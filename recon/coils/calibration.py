@@ -37,12 +37,14 @@ class Calibration:
         maps: (coil, z, y, x) at low resolution: the whitened coils' sensitivities, of unit norm.
         combination: like `maps`, but for the coils of `scan`. With the whitening folded in here,
             the samples need none, and can be gridded a few coils at a time.
+        sensitivities: those of the coils of `scan`, which turn an image into its samples.
         dead_coils: how many of the original coils show no echo.
     """
 
     scan: RawScan
     maps: Array
     combination: Array
+    sensitivities: Array
     dead_coils: int
 
 
@@ -75,7 +77,7 @@ def calibrate(
     dead = len(dead_coils(surveys[first].probed_k, surveys[first].probes))
     if scan.coil_count == 1:
         uniform = xp.ones((1, 1, 1, 1), np.complex64)
-        return Calibration(scan, uniform, uniform, dead)
+        return Calibration(scan, uniform, uniform, uniform, dead)
 
     matrix = whitening_matrix(scan.noise, scan.coil_count)
     compress = settings.virtual_coils is not None and settings.virtual_coils < scan.coil_count
@@ -93,8 +95,9 @@ def calibrate(
         width = min(16, int(2 * radius.min() / np.sqrt(3)) + 1)
         maps = espirit_maps(_coil_images(centres, matrix, tuple(grid), None), width, maps)
     if compress:
-        return Calibration(mixed_scan(scan, matrix), maps, maps, dead)
-    return Calibration(scan, maps, mix(matrix.conj().T, maps), dead)
+        return Calibration(mixed_scan(scan, matrix), maps, maps, maps, dead)
+    combination, sensitivities = mix(matrix.conj().T, maps), mix(np.linalg.pinv(matrix), maps)
+    return Calibration(scan, maps, combination, sensitivities, dead)
 
 
 def _centre(selection: Selection, survey: Survey, radius: np.ndarray) -> _Centre:

@@ -27,6 +27,7 @@ class Gating:
             Interleaved encodes have equal ones.
         frames: how many there are.
         rhythm: the leading encode's.
+        lags: per encode, the share of a cycle by which its spokes really trail their `phases`.
     """
 
     spokes: Sequence[Spokes]
@@ -34,6 +35,7 @@ class Gating:
     phases: Sequence[np.ndarray]
     frames: int
     rhythm: Heartbeats
+    lags: Sequence[float]
 
     @cached_property
     def bins(self) -> Sequence[np.ndarray]:
@@ -89,12 +91,14 @@ def gate(
     """
     leader = len(spokes) // 2 if leader is None else leader
     lead = _trusted(heartbeats_of(spokes[leader], kept[leader], repair, pulse))
-    accepted, phases = [], []
+    accepted, phases, lags = [], [], []
     for own, indices in zip(spokes, kept, strict=True):
         is_subset = np.isin(indices, kept[leader]).all()
         if is_subset and _are_interleaved(own, spokes[leader], indices, lead.cycle_s):
             phase = lead.phase[np.searchsorted(kept[leader], indices)]
+            lags.append(_lag_s(own, spokes[leader], indices) / lead.cycle_s)
         else:
+            lags.append(0.0)
             phase = _trusted(heartbeats_of(own, indices, repair), lead.cycle_s).phase
         accepted.append(indices[~np.isnan(phase)])
         phases.append(phase[~np.isnan(phase)])
@@ -103,7 +107,7 @@ def gate(
             raise InputError(
                 f"frames: with {frames}, one frame has only {fewest} spokes; use fewer"
             )
-    return Gating(spokes, accepted, phases, frames, lead)
+    return Gating(spokes, accepted, phases, frames, lead, lags)
 
 
 def rhythm_attributes(rhythm: Heartbeats | None) -> dict[str, object]:
@@ -132,6 +136,11 @@ def _trusted(rhythm: Heartbeats | None, expected_s: float | None = None) -> Hear
         remedy = "--no-repair-triggers takes them as they are"
         raise InputError(f"the ECG's triggers give no cardiac frames: {doubt}; {remedy}")
     return rhythm
+
+
+def _lag_s(one: Spokes, other: Spokes, indices: np.ndarray) -> float:
+    assert one.ecg_s is not None and other.ecg_s is not None
+    return float(np.nanmedian(one.ecg_s[indices] - other.ecg_s[indices]))
 
 
 def _are_interleaved(one: Spokes, other: Spokes, indices: np.ndarray, cycle_s: float) -> bool:

@@ -22,11 +22,13 @@ class Request:
 
     Attributes:
         encodes: the only ones that it may depend on.
+        parameters: the scan's, after the encoding check.
         flow_phases: gives the time average's unwrapped (voxel, encode) phases in radians at flat
             indices, but for a part that the encodes share. None if they are not known.
     """
 
     encodes: tuple[int, ...]
+    parameters: ScanParameters
     flow_phases: Callable[[np.ndarray], np.ndarray] | None = None
 
 

@@ -14,29 +14,24 @@ import numpy as np
 
 from recon.device import require_memory
 from recon.imaging import Imaging
-from recon.methods.along import line_average, smoothed
 from recon.methods.gridding import Gridding
 from recon.methods.llr.coarse import CoarseGrid
 from recon.methods.llr.evidence import Evidence
+from recon.methods.llr.flicker import vessel_images
 from recon.methods.llr.frames import coarse_changes
+from recon.methods.llr.mean_flow import BLOOD_RAD, flow_phases, quieter
 from recon.methods.llr.noise import FrameNoise
-from recon.methods.llr.remainder import remainder
+from recon.methods.llr.remainder import add_remainder
 from recon.methods.llr.support import Support
 from recon.methods.llr.vessels import Vessels
 from recon.methods.llr.waveforms import scaled_flow
-from recon.methods.scattered import apply, unit
-from recon.plumbing.arrays import Array, namespace, phasor, to_host
+from recon.methods.scattered import unit
+from recon.plumbing.arrays import Array, namespace, to_host
 from recon.plumbing.threads import in_threads
 from recon.settings import Settings
 from recon.velocity.cine import Changes, Request
 
 STEPS, STRICTNESS = 3, 1.0
-
-NOISE_ALLOWANCE = 2.0
-"""Streaks add about as much again to the thermal noise of the time average."""
-
-BLOOD_RAD = 0.1
-"""A voxel whose encodes differ in phase by this much is surely blood."""
 
 
 class LocallyLowRank(Gridding):
@@ -45,11 +40,12 @@ class LocallyLowRank(Gridding):
     def changes(
         self, imaging: Imaging, average: Array, requests: Sequence[Request]
     ) -> list[Changes]:
+        assert imaging.gating
         grid = CoarseGrid(average.shape[1:])
-        frames = to_host(coarse_changes(imaging, grid))
         coarse = np.stack([to_host(image) for image in in_threads(grid.restrict, average)])
-        options = self.options(imaging.settings)
-        return [fit_cine(average, coarse, frames, request, **options) for request in requests]
+        frames = coarse_changes(imaging, grid, vessel_images(coarse, imaging.calibration_encodes))
+        known = average, coarse, frames, np.array(imaging.gating.lags)
+        return [fit_cine(*known, request, **self.options(imaging.settings)) for request in requests]
 
     def options(self, settings: Settings) -> Mapping[str, Any]:
         strictness = STRICTNESS if settings.regularisation is None else settings.regularisation
@@ -63,6 +59,7 @@ def fit_cine(
     average: Array,
     coarse: np.ndarray,
     frames: np.ndarray,
+    lags: np.ndarray,
     request: Request,
     iterations: int = STEPS,
     regularisation: float = STRICTNESS,
@@ -73,6 +70,7 @@ def fit_cine(
         average: (encode, z, y, x) images of all spokes, on either device.
         coarse: the same on the coarse grid.
         frames: (encode, frame, z, y, x) from `coarse_changes`.
+        lags: (encode,) see `Gating`.
         request: see `Request`.
         iterations: Gauss–Newton steps.
         regularisation: multiplies the noise variance that the fit reckons with.
@@ -89,19 +87,21 @@ def fit_cine(
     require_memory(40 * len(vessels.voxels) * len(cines) * len(cines[0]), "this much change")
     measured = np.stack([vessels.at_cells(cine) for cine in cines], axis=1) * scale
     noise_sd = np.sqrt(noise.level_at(np.unravel_index(vessels.cells, grid.shape))).T
-    evidence = Evidence(measured, noise, noise_sd, regularisation)
+    evidence = Evidence(measured, lags[encodes], noise, noise_sd, regularisation)
 
     xp = namespace(average)
     mean = to_host(average.reshape(len(average), -1)[:, xp.asarray(vessels.voxels)])[encodes].T
-    static = unit(vessels.interpolate(support.static_phase))
-    directions = vessels.directions(coarse * support.static_phase.conj())
-    mean = _quieter(mean * scale * static.conj(), vessels, directions, noise)
-    known = request.flow_phases and request.flow_phases(vessels.voxels)
-    phases, profile = _flow_phases(mean, known, vessels.interpolate(support.pulsing))
+    static = unit(vessels.interpolate(support.static))
+    along = vessels.directions(coarse * unit(support.static).conj())
+    mean = quieter(mean * scale * static.conj(), vessels, along, noise.voxel_variance)
+    pulsing = vessels.interpolate(support.pulsing)
+    phases = flow_phases(mean, request, vessels.voxels, along, pulsing)
+    speed = np.sqrt(np.square(phases).mean(axis=1))
+    profile = (speed + BLOOD_RAD * (0.2 + pulsing)) * np.abs(mean).mean(axis=1)
     mean *= static
 
     changes = scaled_flow(mean, phases, evidence, vessels, iterations)
-    changes += remainder(changes, profile, evidence, vessels)
+    add_remainder(changes, profile, evidence, vessels)
     changes += mean[..., None]
     return Changes(vessels.voxels, np.ascontiguousarray(changes.T) / scale)
 
@@ -109,36 +109,3 @@ def fit_cine(
 def _tissue_level(magnitude: np.ndarray) -> float:
     some = magnitude.ravel()[::7]
     return float(np.median(some[some >= 0.5 * some.mean()])) or 1.0
-
-
-def _quieter(
-    mean: np.ndarray, vessels: Vessels, directions: np.ndarray, noise: FrameNoise
-) -> np.ndarray:
-    """Smooth (voxel, encode) values along the vessels, as far as noise explains the change."""
-    average = line_average(vessels.voxels, vessels.grid.fine_shape, directions)
-    removed = mean - smoothed(mean, average)
-    energy = apply(average, np.square(np.abs(removed)).mean(axis=1))
-    allowed = NOISE_ALLOWANCE * noise.voxel_variance
-    return mean - removed * np.minimum(allowed / (energy + 1e-30), 1)[:, None]
-
-
-def _flow_phases(
-    mean: np.ndarray, known: np.ndarray | None, pulsing: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean flow's (voxel, encode) phases, and the (voxel,) weight of moving blood.
-
-    Args:
-        mean: (voxel, encode) complex, without the phase of static tissue.
-        known: see `Request.flow_phases`.
-        pulsing: (voxel,) see `Support`.
-    """
-    near = np.angle(mean.sum(axis=1, keepdims=True)) if known is None else known
-    turned = mean * phasor(-near)
-    shared = np.angle(turned.sum(axis=1, keepdims=True))
-    phases = near + shared + np.angle(turned * phasor(-shared))
-    shared = phases.mean(axis=1, keepdims=True)
-    # Susceptibility turns all encodes alike too, so that part counts only where there is blood.
-    is_blood = np.clip(np.maximum(phases.std(axis=1) / BLOOD_RAD, pulsing), 0, 1)
-    phases -= shared * (1 - is_blood[:, None])
-    speed = np.sqrt(np.square(phases).mean(axis=1))
-    return phases, (speed + BLOOD_RAD * (0.2 + pulsing)) * np.abs(mean).mean(axis=1)

@@ -5,54 +5,80 @@ its cells with an artery, or a moving wall.
 """
 
 import numpy as np
+from scipy import sparse
 
 from recon.methods.llr.evidence import Evidence, harmonics
-from recon.methods.llr.vessels import Vessels
-from recon.methods.scattered import apply, normalised
+from recon.methods.llr.vessels import BLOCK_WEIGHT, Vessels
+from recon.methods.scattered import apply
 
-MARGIN = 3.0
-"""A component stays if its energy nearby exceeds the noise's by this many times, in one mode."""
+MARGIN = 1.5
+"""By how many times the noise a waveform's energy in the encodes' differences must exceed it."""
 
-SHARPENINGS = 3
+SHARED_MARGIN = 8.0
+"""The same for their sum, which is full of streaks, unless the differences show that waveform."""
+
+ROUNDS, SHARPENINGS = 2, 4
+LEAST_REACH = 0.2
+"""Of the highest profile nearby. A cell that sees less of a vessel is not amplified any further."""
 
 
-def remainder(
-    explained: np.ndarray, profile: np.ndarray, evidence: Evidence, vessels: Vessels
-) -> np.ndarray:
-    """Return what to add to the (voxel, encode, frame) changes that are `explained`.
+def add_remainder(
+    changes: np.ndarray, profile: np.ndarray, evidence: Evidence, vessels: Vessels
+) -> None:
+    """Add to (voxel, encode, frame) `changes` what they leave unexplained, in place.
 
     Args:
-        explained: see above.
+        changes: see above.
         profile: (voxel,) how likely each voxel is to change, on any scale.
         evidence: the measured changes.
         vessels: see `Vessels`.
     """
-    residual = evidence.whiten(evidence.changes - vessels.restrict(explained))
-    wanted = evidence.colour(_significant(residual, evidence, vessels))
-    reach = vessels.restrict(profile)
-    gain = (1 / (reach + 0.1 * np.median(reach)))[:, None, None]
-    # The cells see a blurred image. These steps find the sharp one that would give them `wanted`.
-    blur = vessels.restriction * profile
+    significant = _significant(evidence.residual(vessels.restrict(changes)), evidence, vessels)
+    voxels = np.flatnonzero(vessels.interpolation @ significant.any(axis=(1, 2)) > 0.1)
+    if not len(voxels):
+        return
+    cells = np.unique(vessels.interpolation[voxels].indices)
+    wanted, profile = evidence.explanation(significant)[cells], profile[voxels]
+    spread = sparse.csr_array(vessels.interpolation[voxels][:, cells])
+    gather = sparse.csr_array(vessels.restriction[cells][:, voxels])
+    for _ in range(ROUNDS):
+        added = _sharpened(wanted, profile, spread, gather)
+        # What was found is the better profile, above all where there is no mean flow to give one.
+        profile = np.sqrt(np.square(np.abs(added)).mean(axis=(1, 2))) + 0.1 * profile
+    changes[voxels] += added
+
+
+def _sharpened(
+    wanted: np.ndarray, profile: np.ndarray, spread: sparse.csr_array, gather: sparse.csr_array
+) -> np.ndarray:
+    """Find changes of the shape of (voxel,) `profile` whose blur the cells would see as `wanted`."""
+    blur = sparse.csr_array(gather * profile)
+    highest = (gather.astype(bool) * profile).max(axis=1).toarray().ravel()
+    gain = (1 / (blur.sum(axis=1) + LEAST_REACH * highest + np.float32(1e-12)))[:, None, None]
     sources = gain * wanted
-    for _ in range(SHARPENINGS - 1):
-        sources += gain * (wanted - apply(blur.tocsr(), apply(vessels.interpolation, sources)))
-    return profile[:, None, None] * apply(vessels.interpolation, sources)
+    for _ in range(SHARPENINGS):
+        sources += 1.8 * gain * (wanted - apply(blur, apply(spread, sources)))
+    return profile[:, None, None] * apply(spread, sources)
 
 
 def _significant(residual: np.ndarray, evidence: Evidence, vessels: Vessels) -> np.ndarray:
     """Keep the waveforms of a white (cell, mode, frame) residual that stand out locally."""
-    frames = residual.shape[2]
-    basis, order = harmonics(frames)
-    parts = residual.reshape(-1, frames) @ basis.T.astype(np.complex64)
-    _, modes = np.linalg.eigh((parts.conj().T @ parts).real)
-    parts = (parts @ modes.astype(np.complex64)).reshape(*residual.shape[:2], len(order))
-    pool = normalised(vessels.neighbours)
+    cells, _, frames = residual.shape
+    basis, flat = harmonics(frames)[0], residual.reshape(-1, frames)
+    _, modes = np.linalg.eigh(basis @ (flat.conj().T @ flat).real @ basis.T)
+    waveforms = (basis.T @ modes).astype(np.complex64)  # the weakest first
+    parts = (flat @ waveforms).reshape(cells, -1, frames - 1)
+    pool = sparse.csr_array(vessels.neighbours / np.float32(BLOCK_WEIGHT))
+    margin = np.full((1, 1), MARGIN, np.float32)
     for group in evidence.noise.mode_groups:
-        energy = apply(pool, np.square(np.abs(parts[:, group])).mean(axis=1))
-        # A bright vessel makes streaks of its own, which its weakest components show.
-        noise = np.maximum(energy[:, : len(order) // 2].sum(axis=1) / max(len(order) // 2, 1), 1)
-        least = evidence.strictness * noise * (1 + MARGIN / np.sqrt(parts[:, group].shape[1]))
-        parts[:, group] *= np.maximum(1 - (least[:, None] / (energy + 1e-9)) ** 2, 0)[:, None]
-    return (parts.reshape(-1, len(order)) @ (modes.T @ basis).astype(np.complex64)).reshape(
-        residual.shape
-    )
+        energy = np.square(np.abs(parts[:, group])).mean(axis=1)
+        # Some frames have more streaks than others, and a bright vessel makes streaks of its own.
+        usual = np.maximum(np.median(apply(pool, energy), axis=0), 1)
+        near = 1 + apply(pool, energy / usual - 1)
+        noise = np.maximum(near[:, : frames // 3].sum(axis=1) / max(frames // 3, 1), 1)
+        least = evidence.strictness * noise[:, None] * (1 + margin)
+        energy = np.minimum(near, 1 + 1.5 * apply(pool, near - 1))  # a vessel is never one spot
+        kept = np.maximum(1 - (least / np.maximum(energy, 1e-3)) ** 2, 0)
+        parts[:, group] *= kept[:, None]
+        margin = SHARED_MARGIN * (1 - np.minimum(2 * apply(pool, kept), 1))
+    return (parts.reshape(-1, frames - 1) @ waveforms.T).reshape(residual.shape)

@@ -20,6 +20,9 @@ LEAST_SPREAD = 0.025
 MOVING, PULSING, PULSING_IF_TURNED = 6.0, 7.0, 3.5
 """In robust standard deviations of the noise."""
 
+STATIC_SIGMA = 1.4
+"""In steps of four voxels."""
+
 TURNED_RAD = 0.15
 """Blood that runs along (1, 1, 1) turns the three encodes of a 3-point scan alike."""
 
@@ -31,12 +34,12 @@ class Support:
     Attributes:
         is_active: (z, y, x) the cells that may change.
         pulsing: (z, y, x) from 0 to 1, how clearly they do.
-        static_phase: (encode, z, y, x) unit phasors: the smooth phase of static tissue.
+        static: (encode, z, y, x) the smooth signal of the static tissue nearby.
     """
 
     is_active: np.ndarray
     pulsing: np.ndarray
-    static_phase: np.ndarray
+    static: np.ndarray
 
     @classmethod
     def find(cls, average: np.ndarray, changes: list[np.ndarray], noise: FrameNoise) -> Self:
@@ -46,22 +49,24 @@ class Support:
         pulse = _pulse_scores(changes, noise, is_signal)
         is_moving = pulse > PULSING
         for _ in range(2):  # the second time without the vessels
-            static_phase = _static_phase(average, np.minimum(magnitude, 1) ** 2, is_moving)
-            aligned = average * static_phase.conj()
+            static = _static(average, np.minimum(magnitude, 1) ** 2, is_moving)
+            aligned = average * unit(static).conj()
             shared = aligned.mean(axis=0)
             spread = np.square(np.abs(aligned - shared)).mean(axis=0)
             is_turned = np.abs(shared.imag) > TURNED_RAD * np.abs(shared.real)
             is_moving = (spread > LEAST_SPREAD**2) & (_scores(spread, is_signal) > MOVING)
             is_moving |= pulse > np.where(is_turned, PULSING_IF_TURNED, PULSING)
-        return cls(is_moving & is_signal, np.clip(pulse / PULSING, 0, 1), static_phase)
+        return cls(is_moving & is_signal, np.clip(pulse / PULSING, 0, 1), static)
 
 
-def _static_phase(average: np.ndarray, weight: np.ndarray, is_moving: np.ndarray) -> np.ndarray:
+def _static(average: np.ndarray, weight: np.ndarray, is_moving: np.ndarray) -> np.ndarray:
     grid = CoarseGrid(weight.shape)
     weight = weight * np.where(is_moving, np.float32(1e-3), np.float32(1))
+    total = ndimage.gaussian_filter(grid.restrict(weight), STATIC_SIGMA) + np.float32(1e-20)
 
     def smooth(image: np.ndarray) -> np.ndarray:
-        return grid.spread(unit(ndimage.gaussian_filter(grid.restrict(unit(image) * weight), 1.4)))
+        blurred = ndimage.gaussian_filter(grid.restrict(image * weight), STATIC_SIGMA)
+        return grid.spread(blurred / total)
 
     return np.stack(in_threads(smooth, average))
 

@@ -11,6 +11,9 @@ from scipy import sparse
 from recon.methods.llr.coarse import CoarseGrid
 from recon.methods.scattered import apply, normalised
 
+BLOCK_WEIGHT = 8
+"""The sum of `Vessels.neighbours` for a cell that has them all."""
+
 
 @dataclass(frozen=True, eq=False)
 class Vessels:
@@ -63,6 +66,16 @@ class Vessels:
         rows, step = np.nonzero(others >= 0)
         weights = (0.5 ** np.abs(steps).sum(axis=1)).astype(np.float32)[step]
         return sparse.coo_array((weights, (rows, others[rows, step])), (len(own),) * 2)
+
+    def steepness(self, values: np.ndarray) -> np.ndarray:
+        """The squared gradient per voxel of (voxel, ...) values, which are zero elsewhere."""
+        _, height, width = self.grid.fine_shape
+        padded, total = np.concatenate([values, 0 * values[:1]]), np.zeros_like(values)
+        for step in (1, -1, width, -width, height * width, -height * width):
+            place = np.searchsorted(self.voxels, self.voxels + step)
+            place[self.voxels.take(place, mode="clip") != self.voxels + step] = len(values)
+            total += np.square(padded[place] - values) / 2
+        return total
 
     def directions(self, images: np.ndarray) -> np.ndarray:
         """(voxel, 3) unit vectors (z, y, x) along which the coarse `images` vary least."""

@@ -3,17 +3,22 @@
 import numpy as np
 from scipy import sparse
 
-from recon.methods.llr.evidence import Evidence, harmonics
+from recon.methods.llr.evidence import Evidence
+from recon.methods.llr.shrinkage import denoised_waveforms
 from recon.methods.llr.vessels import Vessels
 from recon.methods.scattered import apply, normalised
 from recon.plumbing.arrays import phasor
 from recon.plumbing.threads import in_threads, split
 
-SMOOTHING_STEPS = 16
+SMOOTHING_STEPS = 20
 """Of a diffusion between cells whose blood runs the same way: about 12 voxels along a vessel."""
 
-OUTLIER = 9.0
-"""Noise variances beyond which a stretch keeps its own waveform, whatever the others do."""
+UNRESOLVED = 0.4
+"""The variance of the phase within a voxel, against its squared gradient. At a wall that is much
+more than a ramp's 1/12. Faster blood dephases, and the lost signal would pass for less pulse."""
+
+SHARED_SD = 0.5
+"""How far the phase that the encodes share may be off, against the whole flow phase."""
 
 LEAST_COHERENCE = 0.1
 """Of a voxel's squared mean phasor. Below it the time average says little of its brightness."""
@@ -34,61 +39,72 @@ def scaled_flow(
     Returns:
         (voxel, encode, frame) complex64, the signal less its mean.
     """
-    slope = evidence.whiten(vessels.restrict(1j * phases * average)[..., None])[..., 0]
-    precision = np.square(np.abs(slope)).sum(axis=1) + np.float32(1e-12)
-    probe = slope.conj() / precision[:, None]
+    speed = np.sqrt(np.square(phases).mean(axis=1, keepdims=True))
+    variance = np.minimum(UNRESOLVED * vessels.steepness(phases), 0.5)
+    shared_probe, shared_precision = _probe(speed, average, evidence, vessels)
+    probe, precision = _probe(phases, average, evidence, vessels)
     diffusion = _diffusion(vessels, vessels.restrict(phases * np.abs(average)), precision)
     to_voxels = normalised(vessels.interpolation @ sparse.diags_array(precision))
-    cells, _, frames = evidence.changes.shape
-    waveforms, residual = np.zeros((cells, frames), np.float32), evidence.changes
-    for steps_left in reversed(range(steps)):
-        # The imaginary part holds no flow, and shows what noise the smoothing leaves.
-        estimate = waveforms + np.einsum("cm,cmt->ct", probe, evidence.whiten(residual))
-        for _ in range(SMOOTHING_STEPS):
-            estimate = apply(diffusion, estimate)
-        waveforms = _denoised(estimate, evidence.strictness)
-        changes = _changes(average, phases, apply(to_voxels, waveforms))
-        if steps_left:
-            residual = evidence.changes - vessels.restrict(changes)
+    residual, mended = evidence.whiten(evidence.changes), phases
+    waveforms, shared = np.zeros_like(residual[:, 0].real), np.zeros_like(precision)
+    for step in range(steps):
+        estimate = _diffused(waveforms + np.einsum("cm,cmt->ct", probe, residual), diffusion)
+        earlier, (waveforms, noise) = waveforms, denoised_waveforms(estimate, evidence.strictness)
+        if step:
+            # The phase that the encodes share was only inferred, but its pulse was measured.
+            energy = np.square(earlier).sum(axis=1)
+            seen = np.einsum("cm,cmt,ct->c", shared_probe, residual, earlier).real + shared * energy
+            sums = np.stack([seen, energy], axis=1) * (shared_precision / precision)[:, None]
+            seen, energy = _diffused(sums, diffusion).T
+            shared = seen / (energy + noise / SHARED_SD**2)
+            mended = phases + speed * apply(to_voxels, shared)[:, None]
+            probe, _ = _probe(mended, average, evidence, vessels)
+        changes = _changes(average, mended, variance, apply(to_voxels, waveforms))
+        if step < steps - 1:
+            residual = evidence.residual(vessels.restrict(changes))
     return changes
 
 
+def _probe(
+    phases: np.ndarray, average: np.ndarray, evidence: Evidence, vessels: Vessels
+) -> tuple[np.ndarray, np.ndarray]:
+    """(cell, mode) weights that read the multiple of `phases` off a whitened residual.
+
+    With them comes the (cell,) inverse variance of that reading.
+    """
+    slope = evidence.whiten(vessels.restrict(1j * phases * average)[..., None])[..., 0]
+    precision = np.square(np.abs(slope)).sum(axis=1) + np.float32(1e-12)
+    return slope.conj() / precision[:, None], precision
+
+
 def _diffusion(vessels: Vessels, flow: np.ndarray, precision: np.ndarray) -> sparse.csr_array:
-    """(cell, cell) means over neighbours whose (cell, encode) flow phases point the same way."""
+    """(cell, cell) means over neighbours whose (cell, encode) flow phases point the same way.
+
+    The weaker cell of a pair sets their tie, so a thin branch keeps a waveform of its own.
+    """
     flow = flow / np.maximum(np.linalg.norm(flow, axis=1, keepdims=True), 1e-30)
     rows, columns = vessels.neighbours.coords
     likeness = np.maximum(np.einsum("ne,ne->n", flow[rows], flow[columns]), 1e-3) ** 2
-    weights = vessels.neighbours.data * likeness * precision[columns]
+    weights = vessels.neighbours.data * likeness * np.minimum(precision[rows], precision[columns])
     return normalised(sparse.coo_array((weights, (rows, columns)), vessels.neighbours.shape))
 
 
-def _denoised(estimate: np.ndarray, strictness: float) -> np.ndarray:
-    """Wiener-filter the real parts of (cell, frame) waveforms, by what all of them show together.
-
-    The vessels of one person share a few waveforms. A harmonic that none shows above the noise is
-    dropped, so steady flow stays steady.
-    """
-    basis, order = harmonics(estimate.shape[1])
-    signal, noise = estimate.real @ basis.T, estimate.imag @ basis[order >= 0.3 * order[-1]].T
-    noise = strictness * np.square(noise).mean(axis=1, keepdims=True) + np.float32(1e-12)
-    weight = 1 / np.maximum(noise[:, 0] / np.quantile(noise, 0.1), 4)
-    weight /= weight.sum()
-    usual_noise, usual = weight @ noise[:, 0], weight @ signal
-    power = np.bincount(order - 1, weight @ np.square(signal)) / np.bincount(order - 1)
-    gain = np.maximum(1 - (1.5 * usual_noise / (power[order - 1] + 1e-30)) ** 2, 0)
-    spread = signal - usual * gain.astype(np.float32)
-    covariance = (spread.T * weight) @ spread - usual_noise * np.eye(len(order))
-    variances, modes = np.linalg.eigh((covariance * np.outer(gain, gain)).astype(np.float32))
-    parts = spread @ modes
-    variances = np.maximum(np.maximum(variances, 0), np.square(parts) - OUTLIER * noise)
-    return (signal - (parts * noise / (variances + noise)) @ modes.T) @ basis
+def _diffused(values: np.ndarray, diffusion: sparse.csr_array) -> np.ndarray:
+    for _ in range(SMOOTHING_STEPS):
+        values = apply(diffusion, values)
+    return values
 
 
-def _changes(average: np.ndarray, phases: np.ndarray, waveforms: np.ndarray) -> np.ndarray:
+def _changes(
+    average: np.ndarray, phases: np.ndarray, variance: np.ndarray, waveforms: np.ndarray
+) -> np.ndarray:
+    """The (voxel, encode, frame) model less its mean, which is `average`."""
     changes = np.empty((*average.shape, waveforms.shape[1]), np.complex64)
 
     def fill(some: slice) -> None:
-        turns = phasor(phases[some, :, None] * waveforms[some, None])
+        pulse = waveforms[some, None]
+        turns = phasor(phases[some, :, None] * pulse)
+        turns *= np.exp(variance[some, :, None] * (0.5 - 0.5 * np.square(1 + pulse)))
         mean = turns.mean(axis=2)
         size = average[some] * mean.conj() / np.maximum(np.square(np.abs(mean)), LEAST_COHERENCE)
         turns -= mean[..., None]

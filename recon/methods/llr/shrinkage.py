@@ -1,0 +1,48 @@
+"""Taking noise from waveforms, by the few shapes that the vessels of one person share."""
+
+import numpy as np
+
+from recon.methods.llr.evidence import harmonics
+
+SIZE_SD, DELAY_SD = 0.5, 0.04
+"""How much the usual pulse may differ between vessels: in its size, and in cycles. A stretch that
+could not keep its own delay would make the pulse wave seem too fast."""
+
+LEAST_POWER = 2.5
+"""In noise variances, of a harmonic over all vessels. Without one, steady flow stays steady."""
+
+OUTLIER = 9.0
+"""Noise variances beyond which a stretch keeps its own waveform, whatever the others do."""
+
+
+def denoised_waveforms(estimate: np.ndarray, strictness: float) -> tuple[np.ndarray, np.ndarray]:
+    """Wiener-filter (cell, frame) waveforms. A harmonic that none shows above the noise is dropped.
+
+    Args:
+        estimate: complex. The imaginary part holds no flow, and shows the noise of the real one.
+        strictness: multiplies that noise's variance.
+
+    Returns:
+        The float32 waveforms, and the (cell,) noise variance of a frame before the filter.
+    """
+    frames = estimate.shape[1]
+    basis, order = harmonics(frames)
+    signal, noise = estimate.real @ basis.T, estimate.imag @ basis[order >= 0.3 * order[-1]].T
+    noise = strictness * np.square(noise).mean(axis=1, keepdims=True) + np.float32(1e-12)
+    weight = 1 / np.maximum(noise[:, 0] / np.quantile(noise, 0.1), 4)
+    weight /= weight.sum()
+    usual_noise = weight @ noise[:, 0]
+    power = np.bincount(order - 1, weight @ np.square(signal)) / np.bincount(order - 1)
+    gain = np.maximum(1 - (LEAST_POWER * usual_noise / (power[order - 1] + 1e-30)) ** 2, 0)
+    usual = (weight @ signal * gain).astype(np.float32)
+    spread = signal - usual
+    covariance = ((spread.T * weight) @ spread - usual_noise * np.eye(len(gain))) * np.outer(
+        gain, gain
+    )
+    spectrum = np.fft.rfft(usual @ basis)
+    slope = basis @ np.fft.irfft(2j * np.pi * np.arange(len(spectrum)) * spectrum, frames)
+    covariance += SIZE_SD**2 * np.outer(usual, usual) + DELAY_SD**2 * np.outer(slope, slope)
+    variances, modes = np.linalg.eigh(covariance.astype(np.float32))
+    parts = spread @ modes
+    variances = np.maximum(np.maximum(variances, 0), np.square(parts) - OUTLIER * noise)
+    return (signal - (parts * noise / (variances + noise)) @ modes.T) @ basis, noise[:, 0]
