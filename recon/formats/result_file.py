@@ -1,5 +1,6 @@
 """The result file: HDF5, written frame by frame."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -40,7 +41,7 @@ def write_result(path: str | Path, frames: Result | Iterable[Part], frame_count:
         result = fill_frames(frames, frame_count, store)
         file.attrs.update(_attributes(result))
         for name, volume in result.average.volumes.items() if result.average else ():
-            file[f"average/{name}"] = volume
+            file[f"average/{name}"] = volume[()]
         for name, volume in result.volumes.items():
             if isinstance(volume, SparseFrames):
                 _write_sparse(file, name, volume, result.average)
@@ -49,7 +50,7 @@ def write_result(path: str | Path, frames: Result | Iterable[Part], frame_count:
 def _write_sparse(file: h5py.File, name: str, volume: SparseFrames, average: Result | None) -> None:
     group = file.create_group(f"changes/{name}")
     is_average = average is not None and average.volumes.get(name) is volume.still
-    group["still"] = file[f"average/{name}"] if is_average else volume.still  # a link costs nothing
+    group["still"] = file[f"average/{name}"] if is_average else volume.still[()]  # a link is free
     group["voxels"] = voxels = whole_tiles(volume.voxels, volume.still.shape[-3:])
     group["values"] = volume.at(voxels)
     create_frames(name, group["still"], voxels, group["values"])
@@ -112,7 +113,10 @@ def _volume(path: str | Path, file: h5py.File, name: str, means: Mapping[str, Ar
     still, voxels, values = (file.get(f"changes/{name}/{n}") for n in ("still", "voxels", "values"))
     if None in (still, voxels, values) or values.shape[1:] != still.shape[1:-3] + voxels.shape:
         raise InputError(f"{path}: the changes of {name} are incomplete")
-    return SparseFrames(means[name] if still == means.get(name) else still, voxels[()], values)
+    voxels = voxels[()]
+    if (np.diff(voxels, prepend=-1, append=math.prod(still.shape[-3:])) <= 0).any():
+        raise InputError(f"{path}: the changes of {name} lie at impossible voxels")
+    return SparseFrames(means[name] if still == means.get(name) else still, voxels, values)
 
 
 def has_attributes(path: Path, expected: Mapping[str, Any]) -> bool:

@@ -13,8 +13,8 @@ from recon.methods.llr.coarse import CoarseGrid
 from recon.methods.scattered import unit
 from recon.plumbing.threads import in_threads
 
-CLEAR = 100.0
-"""Times the usual difference between the encodes, in energy. The weights must stay sparse: the
+CLEAR = 200.0
+"""Times a low difference between the encodes, in energy. The weights must stay sparse: the
 time average also holds each frame's own streaks, and with them the pulse would be taken too."""
 
 
@@ -35,7 +35,11 @@ def vessel_images(coarse: np.ndarray, calibration_encodes: Sequence[int]) -> np.
     is_tissue = brightness >= brightness.mean()
 
     def weight(energy: np.ndarray) -> np.ndarray:
-        clear = CLEAR * np.median(energy[is_tissue]) + (0.02 * brightness) ** 2 + np.float32(1e-12)
+        clear = (
+            CLEAR * float(np.quantile(energy[is_tissue], 0.2))
+            + (0.02 * brightness) ** 2
+            + np.float32(1e-12)
+        )
         return np.square(np.minimum(energy / clear, 1))
 
     vessels = weight(energy[own].mean(axis=0))

@@ -51,7 +51,7 @@ def add_remainder(
 def _sharpened(
     wanted: np.ndarray, profile: np.ndarray, spread: sparse.csr_array, gather: sparse.csr_array
 ) -> np.ndarray:
-    """Find changes of the shape of (voxel,) `profile` whose blur the cells would see as `wanted`."""
+    """Find changes shaped like (voxel,) `profile` whose blur the cells would see as `wanted`."""
     blur = sparse.csr_array(gather * profile)
     highest = (gather.astype(bool) * profile).max(axis=1).toarray().ravel()
     gain = (1 / (blur.sum(axis=1) + LEAST_REACH * highest + np.float32(1e-12)))[:, None, None]
@@ -79,6 +79,7 @@ def _significant(residual: np.ndarray, evidence: Evidence, vessels: Vessels) -> 
         least = evidence.strictness * noise[:, None] * (1 + margin)
         energy = np.minimum(near, 1 + 1.5 * apply(pool, near - 1))  # a vessel is never one spot
         kept = np.maximum(1 - (least / np.maximum(energy, 1e-3)) ** 2, 0)
-        parts[:, group] *= kept[:, None]
-        margin = SHARED_MARGIN * (1 - np.minimum(2 * apply(pool, kept), 1))
+        beside = np.minimum(2 * apply(pool, kept), 1)  # a vessel's faint rim counts too
+        parts[:, group] *= np.maximum(kept, beside)[:, None]
+        margin = SHARED_MARGIN * (1 - beside)
     return (parts.reshape(-1, frames - 1) @ waveforms.T).reshape(residual.shape)
