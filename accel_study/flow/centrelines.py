@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 
 from accel_study.flow.blood import Blood
-from accel_study.flow.contacts import leaves_flow
+from accel_study.flow.contacts import changes_flow, leaves_flow
 from accel_study.flow.skeleton import Skeleton, chains, find_skeleton, spread
 from accel_study.flow.tree import PLANE_SPACING_MM, Centreline, VesselTree
 from accel_study.flow.voxels import Voxels
@@ -57,15 +57,21 @@ def _bridges(runs: list[list[int]], axes: list[np.ndarray]) -> list[tuple[int, i
     return [
         step
         for run, axis in zip(runs, axes, strict=True)
-        for step in compress(pairwise(run), leaves_flow(axis[:, :3], axis[:, 4:]))
+        for step in compress(pairwise(run), _is_bridge(axis))
     ]
+
+
+def _is_bridge(axis: np.ndarray) -> np.ndarray:
+    leaves = leaves_flow(axis[:, :3], axis[:, 4:7])
+    return leaves if leaves.any() else changes_flow(axis[:, :3], axis[:, 7:])
 
 
 def _centred(mask: Voxels, velocity: np.ndarray, runs: list[list[int]]) -> Iterator[np.ndarray]:
     """Average the lumen round each run of voxels, which finds its axis to a fraction of a voxel.
 
     Yields:
-        For each run (voxel, 7): the axis's x, y and z, the radius, and the velocity.
+        For each run (voxel, 10): the axis's x, y and z, the radius, the mean velocity, and the
+        sum of the velocities.
     """
     axis = spread(mask.costs, np.unique(np.concatenate(runs)))[2]
     owned = axis >= 0
@@ -73,11 +79,13 @@ def _centred(mask: Voxels, velocity: np.ndarray, runs: list[list[int]]) -> Itera
     values = np.column_stack([mask.mm, radius, velocity, np.ones(len(mask))])
     moments = np.zeros_like(values)
     np.add.at(moments, axis[owned], (values * mask.depth_mm[:, None] ** 2)[owned])
+    flux = np.zeros_like(velocity)
+    np.add.at(flux, axis[owned], velocity[owned])
     for run in runs:
         sigma_mm = max(1.5 * mask.size_mm, 0.7 * np.median(mask.depth_mm[run]))
         step_mm = np.linalg.norm(np.diff(mask.mm[run], axis=0), axis=1).mean()
         sums = gaussian_filter1d(moments[run], sigma_mm / step_mm, axis=0, mode="constant")
-        yield sums[:, :-1] / sums[:, -1:]
+        yield np.hstack([sums[:, :-1] / sums[:, -1:], flux[run]])
 
 
 def _resample(samples: np.ndarray, junctions: tuple[int, int]) -> Centreline:

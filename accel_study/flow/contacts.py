@@ -5,6 +5,7 @@ A mask alone cannot tell such a contact from a junction or a stenosis, but no bl
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import gaussian_filter1d
 
 from accel_study.flow.voxels import Voxels
 
@@ -12,6 +13,9 @@ NECK_VOXELS = 4
 TURN_VOXELS = 8
 PASSING_SHARE = 0.35
 MIN_COSINE = 0.5
+STEADY_VOXELS = 10
+MIN_STEP = 0.55
+"""A flow that loses this share of itself at once, with no fork, has become another vessel's."""
 
 
 def crosses_neck(mask: Voxels, path: list[int], velocity: np.ndarray) -> np.ndarray:
@@ -36,6 +40,36 @@ def leaves_flow(points_mm: np.ndarray, velocity: np.ndarray) -> np.ndarray:
     leaves = passing < PASSING_SHARE * _on_both_sides(np.append(passing, 0), TURN_VOXELS)
     leaves[:TURN_VOXELS] = leaves[-TURN_VOXELS:] = False
     return leaves
+
+
+def changes_flow(points_mm: np.ndarray, flux: np.ndarray) -> np.ndarray:
+    """For each step of a smooth axis, whether it is the one where one steady flow becomes another.
+
+    This finds the vessels that touch end to end, as an artery and the vein beside it do where both
+    leave the mask: the blood follows the path out and back, but not as much of it.
+
+    Args:
+        points_mm: (point, 3).
+        flux: (point, 3) the summed velocities of the lumen round each point.
+    """
+    changes, gap = np.zeros(len(points_mm) - 1, bool), STEADY_VOXELS // 2
+    if len(points_mm) < 2 * STEADY_VOXELS + gap + 4:
+        return changes
+    steps = np.gradient(points_mm, axis=0)
+    carried = gaussian_filter1d(np.sum(flux * steps, axis=1), 2)
+    flow = (carried / gaussian_filter1d(np.sum(steps**2, axis=1), 2).clip(1e-9))[2:-2]
+    low, middle, high = np.percentile(
+        sliding_window_view(flow, STEADY_VOXELS), (10, 50, 90), axis=1
+    )
+    before, after = slice(-STEADY_VOXELS - gap), slice(STEADY_VOXELS + gap, None)
+    step = np.abs(middle[before] - middle[after])
+    is_large = step > MIN_STEP * np.maximum(np.abs(middle[before]), np.abs(middle[after]))
+    unsteady = (high - low)[before] + (high - low)[after]
+    clarity = is_large * (step - 2 * unsteady)
+    first = clarity.argmax() + STEADY_VOXELS // 2
+    steepest = first + np.abs(np.diff(flow[first : first + STEADY_VOXELS + gap])).argmax()
+    changes[steepest + 2] = clarity.max() > 0
+    return changes
 
 
 def _passing(points_mm: np.ndarray, velocity: np.ndarray) -> np.ndarray:

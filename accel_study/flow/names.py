@@ -78,12 +78,15 @@ def vessel_graph(tree: VesselTree, flows_ml_s: Mapping[int, float]) -> VesselGra
     tips = np.concatenate([line.points_mm[[0, -1]] for line in lines])
     keys = np.where(junctions, junctions, -1 - np.arange(len(junctions)))
     _, first, ends = np.unique(keys, return_index=True, return_inverse=True)
+    nodes = np.array([tree.junctions_mm.get(junctions[end], tips[end]) for end in first])
+    middles = np.array([line.points_mm.mean(axis=0) for line in lines])
     return VesselGraph(
-        nodes_mm=np.array([tree.junctions_mm.get(junctions[end], tips[end]) for end in first]),
+        nodes_mm=nodes,
         ends=ends.reshape(-1, 2),
         length_mm=np.array([len(line.points_mm) * PLANE_SPACING_MM for line in lines]),
         radius_mm=np.array([line.radius_mm[line.planes].mean() for line in lines]),
         flow_ml_s=np.array([flows_ml_s[number] for number in tree.branches]),
+        bend_mm=middles - nodes[ends].reshape(-1, 2, 3).mean(axis=1),
     )
 
 

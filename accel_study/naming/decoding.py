@@ -13,7 +13,8 @@ MIN_CONFIDENCE = 0.6
 HEAD_VESSELS, HEAD_CONFIDENCE = 3, 0.9
 """A graph is a head only if this many of the main vessels are this sure."""
 
-AMPLE_LENGTH_RADII = 12
+AMPLE_LENGTH_RADII = 7
+_READ_AT_START = [n for n, name in enumerate(VESSELS) if name[1:] in ("MCA", "ACA", "PCA")]
 _IN_LINE = [
     {side + name if name not in VESSELS else name for name in pair}
     for side in "LR"
@@ -66,15 +67,24 @@ def _merit(graph: VesselGraph, belief: np.ndarray) -> np.ndarray:
     carried = np.abs(graph.flow_ml_s) if graph.flow_ml_s.any() else graph.radius_mm**2
     room = np.tanh(graph.length_mm / (AMPLE_LENGTH_RADII * graph.radius_mm + 1e-6))
     merit = belief**4 * (belief >= MIN_CONFIDENCE) * (carried * room)[:, None]
+    # A cerebral artery has no clear end, so an edge counts for less behind another of its kind.
+    ends = _along_flow(graph)
+    arriving = np.zeros((len(graph.nodes_mm), len(_READ_AT_START)))
+    np.maximum.at(arriving, ends[:, 1], belief[:, _READ_AT_START] * graph.flow_ml_s.any())
+    merit[:, _READ_AT_START] *= 1 - 0.7 * arriving[ends[:, 0]]
     merit *= belief.max(axis=0) / merit.max(axis=0).clip(1e-12)
     merit[:, : len(MAIN_VESSELS)] *= 2
     return merit
 
 
+def _along_flow(graph: VesselGraph) -> np.ndarray:
+    """(edge, 2) the node that the blood comes from, and the one that it goes to."""
+    return np.where(graph.flow_ml_s[:, None] < 0, graph.ends[:, ::-1], graph.ends)
+
+
 def _course(graph: VesselGraph, edge: int, belief: np.ndarray) -> tuple[int, ...]:
     """Follow the blood both ways from `edge`, along the likeliest edges of its vessel."""
-    ends = np.where(graph.flow_ml_s[:, None] < 0, graph.ends[:, ::-1], graph.ends)
-    course = [edge]
+    ends, course = _along_flow(graph), [edge]
     for ahead in (0, 1):
         while True:
             follows = (ends[:, 1 - ahead] == ends[course[-1], ahead]) & (belief >= MIN_CONFIDENCE)

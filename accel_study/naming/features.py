@@ -6,7 +6,7 @@ import numpy as np
 
 from accel_study.naming.graph import VesselGraph, groups
 
-NODE_FEATURES, WAY_FEATURES = 13, 25
+NODE_FEATURES, WAY_FEATURES = 13, 31
 _TINY_MM = 0.1
 
 
@@ -60,9 +60,9 @@ def _describe(graph: VesselGraph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     of_edge = [
         np.ones_like(length),
         np.log(length) + 1,
-        np.log(length / (np.linalg.norm(chord[: len(length)], axis=1) + _TINY_MM / spread)).clip(
-            0, 2
-        ),
+        np.log((graph.length_mm + _TINY_MM) / (graph.chord_mm + _TINY_MM)).clip(0, 2),
+        graph.bend_mm / (np.linalg.norm(graph.bend_mm, axis=1) + 2 * radius)[:, None] * 2,
+        np.tanh(6 * graph.bend_mm / spread),
         2 * width + 1,
         np.exp(2 * width).clip(0, 4),
         share.clip(0, 3),

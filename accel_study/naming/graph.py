@@ -18,6 +18,8 @@ class VesselGraph:
         length_mm: (edge,) along the vessel.
         radius_mm: (edge,).
         flow_ml_s: (edge,) from the first end to the second; all zero if it is not known.
+        bend_mm: (edge, 3) from the middle of its chord to the mean of its points; zero if that
+            is not known. It tells apart two vessels that run between the same nodes.
     """
 
     nodes_mm: np.ndarray
@@ -25,6 +27,18 @@ class VesselGraph:
     length_mm: np.ndarray
     radius_mm: np.ndarray
     flow_ml_s: np.ndarray
+    bend_mm: np.ndarray
+
+    @classmethod
+    def straight(cls, nodes_mm: np.ndarray, ends: np.ndarray, *measures: np.ndarray) -> Self:
+        """A graph with no bends. `measures` are the lengths, radii and flows."""
+        length_mm, radius_mm, flow_ml_s = measures
+        return cls(nodes_mm, ends, length_mm, radius_mm, flow_ml_s, np.zeros((len(ends), 3)))
+
+    @property
+    def chord_mm(self) -> np.ndarray:
+        """(edge,) the distance between the ends."""
+        return np.linalg.norm(np.diff(self.nodes_mm[self.ends], axis=1)[:, 0], axis=1)
 
     @property
     def degree(self) -> np.ndarray:
@@ -33,12 +47,16 @@ class VesselGraph:
 
     def mirrored(self) -> Self:
         """With left and right exchanged."""
-        return replace(self, nodes_mm=self.nodes_mm * (-1, 1, 1))
+        return self.transformed(np.diag([-1, 1, 1]))
+
+    def transformed(self, matrix: np.ndarray) -> Self:
+        """Turned or mirrored by an orthogonal (3, 3) matrix."""
+        return replace(self, nodes_mm=self.nodes_mm @ matrix.T, bend_mm=self.bend_mm @ matrix.T)
 
     def subset(self, edges: np.ndarray) -> tuple[Self, np.ndarray]:
         """The graph of some edges, and the old numbers of its nodes."""
         nodes, ends = np.unique(self.ends[edges].ravel(), return_inverse=True)
-        columns = (column[edges] for column in (self.length_mm, self.radius_mm, self.flow_ml_s))
+        columns = (c[edges] for c in (self.length_mm, self.radius_mm, self.flow_ml_s, self.bend_mm))
         return type(self)(self.nodes_mm[nodes], ends.reshape(-1, 2), *columns), nodes
 
     def laplacian(self, conductance: np.ndarray) -> np.ndarray:

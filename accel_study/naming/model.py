@@ -21,7 +21,7 @@ from recon.plumbing.outputs import atomic
 
 FORMAT_VERSION = 1
 SHIPPED = "models/naming/model.safetensors"
-MAX_EDGES = 600
+MAX_EDGES = 300
 """Attention grows with the square of a graph, so only this many of the largest edges are seen."""
 
 

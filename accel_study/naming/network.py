@@ -94,8 +94,8 @@ def score(weights: Mapping[str, Any], graphs: Features, ops: Operations = NUMPY)
     nearness = -ops.log(ops.relu(apart) + 0.003) / 2
     padding = 1e4 * (graphs.nodes[:, None, None, :, 0] - 1)
     # The first head looks at the whole head alike, and the later ones ever nearer.
-    bias = ops.join(*(head * nearness + padding for head in range(HEADS)))
-    bias = bias.reshape(count, nodes, HEADS, nodes).swapaxes(1, 2)
+    bias = ops.join(*((head * nearness + padding).reshape(count, -1) for head in range(HEADS)))
+    bias = bias.reshape(count, HEADS, nodes, nodes)
 
     def attended(layer: int, state: Any) -> Any:
         parts = linear(f"{layer}_attend", state).reshape(count, nodes, 3 * HEADS, -1).swapaxes(1, 2)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial.transform import Rotation
 
 from accel_study.naming.graph import VesselGraph, groups
@@ -14,10 +15,12 @@ UNKNOWN = -1
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """Attributes:
-    graph: with the origin between the tips of the carotids, if it is a head.
-    kinds: (edge, kind) the share of each edge's length that is of each of the `KINDS`.
-    landmarks: (node,) indices into `LANDMARKS`, or `UNKNOWN`.
+    """A graph and its truth.
+
+    Attributes:
+        graph: with the origin between the tips of the carotids, if it is a head.
+        kinds: (edge, kind) the share of each edge's length that is of each of the `KINDS`.
+        landmarks: (node,) indices into `LANDMARKS`, or `UNKNOWN`.
     """
 
     graph: VesselGraph
@@ -26,7 +29,13 @@ class Example:
 
     def of_kind(self, *names: str) -> np.ndarray:
         """(edge,) true for the edges of any of these kinds."""
-        return self.kinds[:, [KINDS.index(name) for name in names]].any(axis=1)
+        return self.kinds[:, [KINDS.index(name) for name in names]].sum(axis=1) > 0
+
+    def bent(self, rng: np.random.Generator, share: float) -> Self:
+        """With random bends added, in proportion to how much longer an edge is than its chord."""
+        slack = np.sqrt((self.graph.length_mm**2 - self.graph.chord_mm**2).clip(0))
+        bends = rng.normal(0, share, (len(slack), 3)) * slack[:, None]
+        return self.changed(bend_mm=self.graph.bend_mm + bends)
 
     def changed(self, **fields: np.ndarray) -> Self:
         """With other values in its graph."""
@@ -42,16 +51,13 @@ class Example:
 
     def mapped(self, nodes_mm: np.ndarray) -> Self:
         """With its nodes moved, and its edges stretched to match."""
-        before, after = (
-            np.linalg.norm(nodes[self.graph.ends[:, 0]] - nodes[self.graph.ends[:, 1]], axis=1)
-            for nodes in (self.graph.nodes_mm, nodes_mm)
-        )
-        length = self.graph.length_mm * (after + 0.01) / (before + 0.01)
-        return self.changed(nodes_mm=nodes_mm, length_mm=length)
+        moved = self.changed(nodes_mm=nodes_mm)
+        stretch = (moved.graph.chord_mm + 1) / (self.graph.chord_mm + 1)
+        return moved.changed(length_mm=self.graph.length_mm * stretch)
 
     def turned(self, degrees: np.ndarray) -> Self:
-        rotation = Rotation.from_rotvec(degrees, degrees=True)
-        return self.changed(nodes_mm=self.graph.nodes_mm @ rotation.as_matrix().T)
+        matrix = Rotation.from_rotvec(degrees, degrees=True).as_matrix()
+        return replace(self, graph=self.graph.transformed(matrix))
 
     def __add__(self, other: Self) -> Self:
         a, b = self.graph, other.graph
@@ -65,13 +71,18 @@ class Example:
     def merged(self, pairs: np.ndarray) -> Self:
         """With each of the (pair, 2) nodes made one, and no edge from a node to itself."""
         group = groups(len(self.landmarks), pairs)
-        nodes = np.column_stack([np.bincount(group, axis) for axis in self.graph.nodes_mm.T])
+        nodes = np.column_stack(
+            [np.bincount(group, axis).astype(float) for axis in self.graph.nodes_mm.T]
+        )
         size = np.bincount(group)
         landmarks = np.full(len(size), UNKNOWN)
         landmarks[group] = np.where(size[group] > 1, UNKNOWN, self.landmarks)
         ends = group[self.graph.ends]
+        nodes /= size[:, None]
+        shift = (self.graph.nodes_mm[self.graph.ends] - nodes[ends]).mean(axis=1)
         whole = replace(
-            self.changed(nodes_mm=nodes / size[:, None], ends=ends), landmarks=landmarks
+            self.changed(nodes_mm=nodes, ends=ends, bend_mm=self.graph.bend_mm + shift),
+            landmarks=landmarks,
         )
         return whole.subset(ends[:, 0] != ends[:, 1])
 
@@ -84,13 +95,14 @@ class Example:
         first, second = graph.ends[edge].T
         share = (place / pieces[edge])[:, None]
         nodes = (1 - share) * graph.nodes_mm[first] + share * graph.nodes_mm[second]
+        nodes += 6 * share * (1 - share) * graph.bend_mm[edge]
         new = len(graph.nodes_mm) + np.arange(len(edge))
         ends = (
             np.where(place == 0, first, new),
             np.where(place == pieces[edge] - 1, second, new + 1),
         )
         columns = (graph.length_mm / pieces, graph.radius_mm, graph.flow_ml_s)
-        fine = VesselGraph(
+        fine = VesselGraph.straight(
             np.vstack([graph.nodes_mm, nodes]), np.column_stack(ends), *(c[edge] for c in columns)
         )
         landmarks = np.append(self.landmarks, np.full(len(edge), UNKNOWN))
@@ -101,20 +113,24 @@ class Example:
         graph = self.graph
         node = graph.ends.ravel()
         is_passed = graph.degree[node] == 2
-        (passed,), (outer,) = np.nonzero(is_passed), np.nonzero(~is_passed)
+        passed, stops = np.flatnonzero(is_passed), np.flatnonzero(~is_passed)
         pairs = passed[np.argsort(node[passed], kind="stable")].reshape(-1, 2) // 2
         run = groups(len(graph.ends), pairs)
-        outer = outer[np.argsort(run[outer // 2], kind="stable")].reshape(-1, 2)
+        outer = stops[np.argsort(run[stops // 2], kind="stable")].reshape(-1, 2)
         kept = run[outer[:, 0] // 2]
-        measures = np.column_stack([graph.radius_mm, np.abs(graph.flow_ml_s), self.kinds])
-        sums = np.zeros((len(graph.ends), measures.shape[1]))
-        np.add.at(sums, run, measures * graph.length_mm[:, None])
+        middles = graph.nodes_mm[graph.ends].mean(axis=1) + graph.bend_mm
+        measures = np.column_stack([graph.radius_mm, np.abs(graph.flow_ml_s), middles, self.kinds])
+        count = len(run)
+        sums = (
+            sparse.coo_array((graph.length_mm, (run, np.arange(count))), (count, count)) @ measures
+        )
         length = np.bincount(run, graph.length_mm)[kept]
         means = sums[kept] / length[:, None].clip(1e-6)
         entering = graph.flow_ml_s[outer // 2] * (1 - 2 * (outer % 2))
         flow = means[:, 1] * np.sign(entering[:, 0] - entering[:, 1])
-        runs = VesselGraph(graph.nodes_mm, node[outer], length, means[:, 0], flow)
-        return type(self)(runs, means[:, 2:], self.landmarks).subset(np.arange(len(kept)))
+        bend = means[:, 2:5] - graph.nodes_mm[node[outer]].mean(axis=1)
+        runs = VesselGraph(graph.nodes_mm, node[outer], length, means[:, 0], flow, bend)
+        return type(self)(runs, means[:, 5:], self.landmarks).subset(np.arange(len(kept)))
 
 
 def one_hot(kinds: list[str] | np.ndarray) -> np.ndarray:

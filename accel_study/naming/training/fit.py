@@ -14,10 +14,19 @@ from accel_study.naming.network import Operations, layer_sizes, score
 from accel_study.naming.training.examples import UNKNOWN, Example
 from accel_study.naming.vessels import CIRCLE, KINDS, LANDMARKS, VESSELS
 from accel_study.networks.optimiser import Optimiser
-from accel_study.networks.recipe import Recipe
+from accel_study.networks.recipe import Architecture, Recipe
+from recon.plumbing.console import progress
 
-BATCH, BATCHES_SORTED = 12, 12
-LEARNING_RATE = 0.006
+BATCH, BATCHES_SORTED = 12, 24
+RECIPE = Recipe.model_construct(
+    task="naming",
+    network=Architecture(),
+    optimiser="muon",
+    learning_rate=0.005,
+    schedule="linear",
+    weight_decay=0.05,
+    max_gradient_norm=1.0,
+)
 LEAST_SHARE = 0.15
 """An edge is a vessel's if at least this share of its length is."""
 
@@ -33,46 +42,28 @@ TORCH = Operations(
 )
 
 
-def fit(
-    draw: Callable[[Generator], Example],
-    steps: int,
-    seed: int = 0,
-    start: dict | None = None,
-    rate: float = LEARNING_RATE,
-) -> Iterator[tuple[float, dict[str, np.ndarray]]]:
-    """Yield the loss and the weights after each step."""
+def fit(draw: Callable[[Generator], Example], steps: int, seed: int = 0) -> dict[str, np.ndarray]:
+    """Return the weights after `steps` batches from `draw`."""
     torch.manual_seed(seed)
-    network = nn.Module()
-    for name, size in layer_sizes().items():
-        network.add_module(name, nn.Linear(*size))
+    network = nn.ModuleDict({name: nn.Linear(*size) for name, size in layer_sizes().items()})
     nn.init.constant_(network.get_parameter("kinds.bias"), -4)
-    if start:
-        network.load_state_dict({k: torch.tensor(v) for k, v in start.items()})
-    weights = dict(network.named_parameters())
-    arrays = {name: weight.detach().numpy() for name, weight in weights.items()}
-    recipe = Recipe.model_construct(
-        optimiser="muon",
-        learning_rate=rate,
-        schedule="linear",
-        weight_decay=0.05,
-        max_gradient_norm=1.0,
-    )
-    optimiser = Optimiser(network, recipe)
-    for step, batch in enumerate(islice(_batches(np.random.default_rng(seed), draw), steps)):
+    weights, optimiser = dict(network.named_parameters()), Optimiser(network, RECIPE)
+    batches = islice(_batches(np.random.default_rng(seed), draw), steps)
+    for step, batch in enumerate(progress(batches, "Training", steps)):
         features = Features(*map(torch.from_numpy, describe([example.graph for example in batch])))
-        loss = _loss(batch, *score(weights, features, TORCH))
-        optimiser.step(loss, step / steps)
-        yield loss.item(), arrays
+        optimiser.step(_loss(batch, *score(weights, features, TORCH)), step / steps)
+    return {name: weight.detach().numpy() for name, weight in weights.items()}
 
 
 def _batches(rng: Generator, draw: Callable[[Generator], Example]) -> Iterator[list[Example]]:
-    """Graphs of like size go together, which saves padding."""
+    """Graphs of like size go together, which saves padding. Each comes again, mirrored."""
+    drawn: list[Example] = []
     while True:
-        drawn = sorted(
-            (draw(rng) for _ in range(BATCH * BATCHES_SORTED)), key=lambda e: len(e.kinds)
-        )
-        for first in BATCH * rng.permutation(BATCHES_SORTED):
-            yield drawn[first : first + BATCH]
+        again = [example.mirrored().turned(rng.normal(0, 3, 3)) for example in drawn]
+        drawn = [draw(rng) for _ in range(BATCH * BATCHES_SORTED // 2)]
+        pool = sorted(drawn + again, key=lambda example: len(example.landmarks))
+        for first in BATCH * rng.permutation(len(pool) // BATCH):
+            yield pool[first : first + BATCH]
 
 
 def _loss(batch: list[Example], of_nodes: Tensor, of_edges: Tensor) -> Tensor:

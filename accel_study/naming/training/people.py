@@ -31,7 +31,7 @@ _COURSES = (
 )
 _TYPICAL_FLOWS_ML_S = {"M2": 2.4, "A3": 1.35, "P3": 1.0, "OA": 0.15}
 _TWIG_FLOW_ML_S = 0.15
-TRUNK_SHARE = 0.8
+TRUNK_SHARE = 0.6
 """An ACA or PCA keeps its name while it carries this share of its territory's flow."""
 
 
@@ -45,7 +45,9 @@ def read_people(folder: Path, split: str) -> list[Example]:
 def _person(nodes: list[list], edges: list[list], **_: object) -> Example:
     ends = np.array([edge[:2] for edge in edges])
     length, radius = np.array([edge[2:4] for edge in edges]).T
-    graph = VesselGraph(np.array([node[:3] for node in nodes]), ends, length, radius, 0 * length)
+    graph = VesselGraph.straight(
+        np.array([node[:3] for node in nodes]), ends, length, radius, 0 * length
+    )
     parts = (edge[4].partition("_") for edge in edges)
     kinds = one_hot([side + _KINDS.get(vessel, vessel) for vessel, _, side in parts])
     return Example(graph, kinds, np.array([LANDMARKS.index(node[4]) for node in nodes]))
