@@ -1,9 +1,15 @@
-"""The segmentation model against the threshold method, in accuracy and in time."""
+"""Segmentation models against the threshold method, in accuracy and in time.
 
+Give `--model` once for each model to compare; the threshold method is always among them.
+"""
+
+import resource
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +18,16 @@ import typer
 from scipy import ndimage
 
 import recon
-from accel_study.segmentation import centreline_dice, dice, load_segmenter, segment
-from recon.formats.nifti import write_nifti
-from recon.simulation import TEST_SEEDS, Protocol, simulate_subject
+from accel_study.segmentation import centreline_dice, dice, load_segmenter, segment, segment_result
+from recon.formats.nifti import read_nifti
+from recon.simulation import TEST_SEEDS, Protocol, read_truth, simulate_subject
+from recon.velocity.angiogram import angiogram
 
 app = typer.Typer(add_completion=False)
+
+MODELS = typer.Option(["default"], "--model")
+BACKGROUNDS, NOISES = (0, 0.2, 0.5), (0, 0.02, 0.05, 0.1)
+"""As shares of the angiogram's peak."""
 
 SIDE, FINE = 64, 3
 Shape = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -35,82 +46,136 @@ SHAPES: dict[str, Shape] = {
 }
 
 
-def scores(angiogram: np.ndarray, truth: np.ndarray, model: object) -> dict[str, float]:
-    """Dice and centreline Dice of the model and of the threshold method."""
-    geometry = recon.Geometry.from_fov(truth.shape, truth.shape)
-    masks = {"model": model, "threshold": "threshold"}
-    masks = {name: segment(angiogram, geometry, method) for name, method in masks.items()}
-    return {
-        f"{measure.__name__} {name}": measure(mask, truth)
-        for measure in (dice, centreline_dice)
-        for name, mask in masks.items()
-    }
+def load(names: list[str]) -> dict[str, object]:
+    return {Path(name).stem: load_segmenter(name) for name in names} | {"threshold": "threshold"}
+
+
+def show(rows: list[dict], *groupings: list[str]) -> None:
+    table = pd.DataFrame(rows)
+    for keys in groupings:
+        print(table.groupby(keys, sort=False).mean(numeric_only=True).round(3).to_string(), "\n")
+
+
+def result_scores(result: recon.Result, truth: np.ndarray, models: dict) -> Iterator[dict]:
+    """Score each model on the result, and a model that uses velocities on its angiogram too."""
+    far = ~ndimage.maximum_filter(truth, 7)
+    for name, model in models.items():
+        masks = {name: segment_result(result, model)}
+        if hasattr(getattr(model, "network", None), "reach"):
+            masks[f"{name}, angiogram alone"] = segment(result.angiogram[0], result.geometry, model)
+        for method, mask in masks.items():
+            yield {
+                "method": method,
+                "dice": dice(mask, truth),
+                "centreline dice": centreline_dice(mask, truth),
+                "share far from vessels": (mask & far).sum() / max(mask.sum(), 1),
+            }
 
 
 @app.command()
 def subjects(
-    model: str = "default", count: int = 16, matrix: int = 128, voxel_mm: float = 0.69
+    models: list[str] = MODELS, count: int = 8, matrix: int = 128, first: int = TEST_SEEDS[0]
 ) -> None:
-    """Accuracy on held-out simulated subjects."""
-    loaded, rows = load_segmenter(model), []
-    for seed in TEST_SEEDS[:count]:
-        subject = simulate_subject(seed, Protocol(matrix, voxel_mm))
-        stenosis = any(lesion.startswith("stenosis") for lesion in subject.truth.lesions)
+    """Accuracy on held-out simulated subjects at the paper's protocol, whole heads at 320³."""
+    loaded, rows = load(models), []
+    for seed in range(first, first + count):
+        subject = simulate_subject(seed, Protocol(matrix, version=2))
         for result in recon.reconstruct_accelerations(subject.scan, (1, 4, 6), recon.Settings()):
-            case = {"accel": result.attributes["accel"], "stenosis": stenosis}
-            rows.append(case | scores(result.angiogram[0], subject.truth.vessel_mask, loaded))
+            case = {"accel": f"{result.attributes['accel']:g}×"}
+            rows += [case | row for row in result_scores(result, subject.truth.vessel_mask, loaded)]
+    show(rows, ["accel", "method"])
+
+
+@app.command()
+def saved(truth: Path, results: list[Path], models: list[str] = MODELS) -> None:
+    """Accuracy on the result files of one simulated subject."""
+    loaded, mask = load(models), read_truth(truth).vessel_mask
+    rows = [
+        {"file": path.name} | row
+        for path in results
+        for row in result_scores(recon.read_result(path).time_average, mask, loaded)
+    ]
+    show(rows, ["file", "method"])
+
+
+def background_scores(image: np.ndarray, truth: np.ndarray, models: dict) -> Iterator[dict]:
+    """Each model's Dice with each background and noise added to a clean angiogram."""
+    geometry = recon.Geometry.from_fov(truth.shape, truth.shape)
+    noise = np.random.default_rng(0).standard_normal((2, *image.shape), np.float32)
+    for background, sd in product(BACKGROUNDS, NOISES):
+        lifted = background + (1 - background) * image / image.max()
+        noisy = np.hypot(lifted + sd * noise[0], sd * noise[1])
+        scores = {name: dice(segment(noisy, geometry, m), truth) for name, m in models.items()}
+        yield {"background": str(background), "noise": str(sd)} | scores
+
+
+def show_losses(rows: list[dict], models: dict) -> None:
     table = pd.DataFrame(rows)
-    means = table.drop(columns="stenosis").groupby("accel").mean()
-    means["ratio of 1 - dice"] = (1 - means["dice model"]) / (1 - means["dice threshold"])
-    print(means.round(3).to_string())
-    groups = table.groupby(["accel", "stenosis"])["dice model"]
-    print(groups.agg(["count", "mean", "min"]).round(3).to_string())
-
-
-def phantoms(shape: Shape) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Yield a shape's name of filling, angiogram and mask, with partial volume."""
-    axis = (np.arange(SIDE * FINE) + 0.5) / FINE - SIDE / 2 + 0.2
-    rho = shape(*np.meshgrid(axis, axis, axis, indexing="ij"))
-    fillings = {"even": rho < 1, "parabolic": np.sin(1.2 * np.maximum(1 - rho**2, 0))}
-    even, parabolic = (
-        ndimage.uniform_filter(filling.astype(np.float32), FINE)[1::FINE, 1::FINE, 1::FINE]
-        for filling in fillings.values()
-    )
-    noise = np.random.default_rng(0).normal(size=(2, *even.shape))
-    for name, image in (("even", even), ("parabolic", parabolic)):
-        for sd in (0, 0.02, 0.1):
-            yield f"{name}, noise {sd}", np.hypot(image + sd * noise[0], sd * noise[1]), even > 0.5
+    for name in list(models)[:-1]:
+        lead = table[name] - table["threshold"]
+        count = f"{(lead < -0.02).sum()} of {len(table)} cases"
+        print(f"{name} is over 0.02 below the threshold in {count}; worst lead {lead.min():+.3f}")
 
 
 @app.command()
-def shapes(model: str = "default") -> None:
-    """Accuracy on clean, bright vessels and on shapes that neither simulator nor training has."""
-    loaded = load_segmenter(model)
-    table = pd.DataFrame(
-        {"shape": name, "filling": filling} | scores(angiogram, truth, loaded)
-        for name, shape in SHAPES.items()
-        for filling, angiogram, truth in phantoms(shape)
-    )
-    for key in ("shape", "filling"):
-        print(table.groupby(key, sort=False).mean(numeric_only=True).round(3).to_string())
-    lost = table[table["dice model"] < table["dice threshold"]]
-    print(f"The model loses {len(lost)} of {len(table)} cases:\n{lost.round(3).to_string()}")
+def shapes(models: list[str] = MODELS) -> None:
+    """Accuracy on the angiograms of closed-form shapes, with backgrounds and noise."""
+    loaded, rows = load(models), []
+    axis = (np.arange(SIDE * FINE, dtype=np.float32) + 0.5) / FINE - SIDE / 2 + 0.2
+    for name, shape in SHAPES.items():
+        rho = np.broadcast_to(shape(*np.ix_(axis, axis, axis)), (len(axis),) * 3)
+        even, parabolic = (
+            filling.reshape((SIDE, FINE) * 3).mean(axis=(1, 3, 5))
+            for filling in (rho < 1, np.sin(1.2 * np.maximum(1 - rho**2, 0)))
+        )
+        for filling, image in (("even", even), ("parabolic", parabolic)):
+            case = {"shape": name, "filling": filling}
+            rows += [case | row for row in background_scores(image, even > 0.5, loaded)]
+    show(rows, ["shape"], ["background"], ["filling", "noise"])
+    show_losses(rows, loaded)
 
 
 @app.command()
-def speed(angiogram: Path | None = None, matrix: int = 320) -> None:
+def measured(file: Path, models: list[str] = MODELS) -> None:
+    """Accuracy on a NIfTI angiogram whose background was cut away: what is left is vessel."""
+    loaded, (image, _) = load(models), read_nifti(file)
+    rows = list(background_scores(image.astype(np.float32), image > 0, loaded))
+    show(rows, ["background", "noise"])
+    show_losses(rows, loaded)
+
+
+@app.command()
+def field(file: Path, models: list[str] = MODELS) -> None:
+    """Accuracy on an `.npz` with a `velocity` and its `mask`, in tissue, with noise and offsets."""
+    loaded, rows, arrays = load(models), [], np.load(file)
+    truth, venc = arrays["mask"], 1.1 * float(np.abs(arrays["velocity"]).max())
+    geometry = recon.Geometry.from_fov(truth.shape, truth.shape)
+    phases = np.pi / venc * np.concatenate([np.zeros((1, *truth.shape)), arrays["velocity"]])
+    noise = np.random.default_rng(0).standard_normal((*phases.shape, 2)).view(complex)[..., 0]
+    for snr, offset in product((100, 30, 8), (0, 0.05)):
+        encodes = np.where(truth, 1, 0.4) * np.exp(1j * phases) + noise / snr
+        velocity = venc * (np.angle(encodes[1:] * encodes[0].conj()) / np.pi + offset)[None]
+        result = recon.Result(geometry, abs(encodes).mean(axis=0)[None], velocity, venc_cm_s=venc)
+        result = replace(result, angiogram=angiogram(result.magnitude, velocity, venc))
+        case = {"snr": str(snr), "offset, venc": str(offset)}
+        rows += [case | row for row in result_scores(result, truth, loaded)]
+    print(pd.DataFrame(rows).pivot(index=list(case), columns="method", values="dice").round(3))
+
+
+@app.command()
+def speed(file: Path | None = None, models: list[str] = MODELS, matrix: int = 320) -> None:
     """Time the whole command, on a file or on a simulated subject (7 GB at 320³)."""
     with tempfile.TemporaryDirectory() as folder:
-        if angiogram is None:
-            result = recon.reconstruct(simulate_subject(TEST_SEEDS[0], Protocol(matrix)).scan)
-            write_nifti(
-                angiogram := Path(folder, "angio.nii"), result.angiogram[0], result.geometry
-            )
-        for model in ("default", "threshold"):
-            output, start = Path(folder, f"{model}.nii.gz"), time.perf_counter()
-            command = ["accel-study", "segment", angiogram, "--model", model, "-o", output]
+        if file is None:
+            scan = simulate_subject(TEST_SEEDS[0], Protocol(matrix, version=2)).scan
+            recon.write_result(file := Path(folder, "result.h5"), recon.reconstruct(scan))
+        for number, model in enumerate((*models, "threshold")):
+            output, start = Path(folder, f"{number}.nii.gz"), time.perf_counter()
+            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            command = ["accel-study", "segment", file, "--model", model, "-o", output]
             subprocess.run(command, check=True)
-            print(f"{model}: {time.perf_counter() - start:.1f} s")
+            cpu_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+            print(f"{model}: {time.perf_counter() - start:.1f} s, {cpu_s:.1f} processor seconds")
 
 
 if __name__ == "__main__":

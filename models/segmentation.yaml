@@ -1,19 +1,22 @@
-# The shipped segmentation model: the paper's dense U-Net, trained for a short time on a CPU.
-# A run this short cannot overfit, so it has no dropout, and takes larger steps than the paper's.
+# The shipped segmentation model, trained for a short time on a CPU.
 task: segmentation
-network: {growth: 12, dropout: 0.0, layers: [1, 3, 3]}
+network: {kind: cells, voxel_width: 16, cell_width: 96, message_width: 16, spacings: [1, 1, 2, 1, 1]}
 block: 32
 batch: 4
-batches_per_subject: 40
+batches_per_subject: 15
+epochs: 6
 mix_subjects: true
-cpu_minutes: 20
-validation_batches: 10
+validation_batches: 3
 optimiser: muon
-learning_rate: 0.004
-weight_decay: 0.02
+learning_rate: 0.005
+weight_decay: 0.03
 schedule: linear
 max_gradient_norm: 2.0
-vessel_share: 0.8
-zoom_share: 0.12
-shape_share: 0.3
+vessel_share: 0.88
+zoom_share: 0.06
+denoised_share: 0.1
+shape_share: 0.22
+noise_share: 0.06
+disturbed_share: 0.3
+angiogram_share: 0.38
 folds: 10

@@ -104,7 +104,11 @@ def test_a_released_model_gives_the_velocities_that_it_gave(stored, released_mod
     assert np.abs(then.velocity).max() > 0.1 * then.venc_cm_s
 
 
-def test_the_released_segmentation_model_loads(stored, released_model):
+def test_the_released_segmentation_model_gives_the_mask_that_it_gave(stored, released_model):
     result = recon.read_result(stored / "average.h5")
     model = released_model("segmentation")
-    assert study.segment(result.angiogram[0], result.geometry, model=model).any()
+    mask = study.segment(result.angiogram[0], result.geometry, model=model)
+    # The release's own count and centre. A voxel or two turn on the processor's rounding.
+    assert mask.sum() == pytest.approx(129, abs=3)
+    np.testing.assert_allclose(np.argwhere(mask).mean(axis=0), (8.49, 11.49, 13.74), atol=0.3)
+    assert np.array_equal(study.segment_result(result, model), mask)

@@ -12,7 +12,7 @@ def segment(
     angiogram: Annotated[
         Path | None,
         typer.Argument(
-            help="A result file, or a NIfTI angiogram.", show_default="a simulated subject"
+            help="A result, flow images, or a NIfTI angiogram.", show_default="a simulated subject"
         ),
     ] = None,
     output: Annotated[
@@ -27,7 +27,7 @@ def segment(
         bool, typer.Option("--overwrite", help="Replace a different mask.")
     ] = False,
 ) -> None:
-    """Find the vessels in an angiogram, and save their mask on the same grid."""
+    """Find the vessels in a result or an angiogram, and save their mask on the same grid."""
     from accel_study.segmentation import files
 
     if angiogram is None:

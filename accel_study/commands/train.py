@@ -51,6 +51,10 @@ def train(
         "Kept epoch {best_epoch}, with a validation loss of {validation_loss:.4g}, "
         "after {steps} steps on {subjects} subjects.".format(**model.training)
     )
+    if (before := model.training.get("starting_validation_loss")) is not None:
+        is_better = model.training["validation_loss"] < before
+        advice = "" if is_better else " It is no worse, so keep using it, or lower learning_rate."
+        say(f"The starting model had {before:.4g}.{advice}")
     say(f"The model is in {output}; use it with --model {output}. {model.notice}")
 
 

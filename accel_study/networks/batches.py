@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, default_collate
+from torch.utils.data import DataLoader, Dataset
 
 from accel_study.networks.task import Task, TrainingSubject
 from recon.plumbing.threads import thread_count
@@ -32,7 +32,7 @@ class Batches(Dataset[list[Tensor]]):
             order = np.random.default_rng([recipe.seed, 2, epoch]).permutation(len(self.subjects))
             chosen = np.full(recipe.batch, order[step // self.per_subject])
         blocks = [self.task.draw_block(self.subjects[i], rng, self.training) for i in chosen]
-        return default_collate(blocks)
+        return self.task.collate(blocks)
 
     def load(self, numbers: Iterable[int], device: torch.device) -> Iterator[list[Tensor]]:
         """Yield batches on `device`. Beside a GPU, other processes draw them ahead of time."""

@@ -30,12 +30,14 @@ class Record:
         cpu_s: processor time spent on them and on validation, over all threads.
         losses: of the steps since the last validation.
         history: per epoch, its `epoch`, `step`, `cpu_s`, `training_loss` and `validation_loss`.
+        starting_loss: the validation loss of the model that is being fine-tuned.
     """
 
     step: int = 0
     cpu_s: float = 0.0
     losses: list[float] = field(default_factory=list)
     history: list[dict[str, float]] = field(default_factory=list)
+    starting_loss: float | None = None
 
     @property
     def best(self) -> dict[str, float]:
@@ -72,6 +74,9 @@ class Trainer:
         record, saved_at = self.record, time.monotonic()
         if self._finished():
             return
+        if self.recipe.start_from is not None and record.step == 0:
+            record.starting_loss = self._validation_loss()
+            say(f"The starting model: validation loss {record.starting_loss:.4g}")
         cpu_origin = time.process_time() - record.cpu_s
         steps = range(record.step, self.step_count)
         for batch in progress(self.training.load(steps, self.device), "Training", len(steps)):

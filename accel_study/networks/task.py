@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from torch import Tensor, nn
+from torch.utils.data import default_collate
 
 from accel_study.networks.model_file import Model, read_model
 from accel_study.networks.recipe import Recipe
@@ -55,6 +56,10 @@ class Task(ABC):
     ) -> tuple[Tensor, ...]:
         """Draw one block's tensors, with `rng` as the only source of chance."""
 
+    def collate(self, blocks: list[tuple[Tensor, ...]]) -> list[Tensor]:
+        """Join blocks into a batch."""
+        return default_collate(blocks)
+
     @abstractmethod
     def loss(self, network: nn.Module, *batch: Any) -> Tensor:
-        """The mean loss of the stacked tensors of `draw_block`. It runs under autocast."""
+        """The mean loss of a batch from `collate`. It runs under autocast."""

@@ -18,6 +18,7 @@ from accel_study.networks.recipe import Recipe, read_recipe_fields
 from accel_study.networks.splits import split_subjects
 from accel_study.networks.task import Task, TrainingSubject
 from recon.plumbing.errors import InputError
+from recon.plumbing.locks import reserved_folder
 from recon.plumbing.outputs import RUN_RECORD, atomic, claim_folder
 
 TASKS = {
@@ -51,15 +52,16 @@ def train(
     if start and start.path.resolve() == (output / MODEL_FILE).resolve():
         raise InputError(f"{output}: holds the model to start from; train into another folder")
     splits = split_subjects(task_type.find_subjects(Path(dataset)), settings)
-    _claim(output, settings, splits, start, overwrite)
-    if not (output / MODEL_FILE).exists():
-        task = task_type(settings, splits["train"])
-        with torch.random.fork_rng():
-            torch.manual_seed(settings.seed)
-            network = start.network if start else settings.network.build()
-            trainer = Trainer(task, network, splits, chosen_device, output / CHECKPOINT_FILE)
-            trainer.run()
-        _write_outcome(output, trainer, splits["train"], start)
+    with reserved_folder(output):
+        _claim(output, settings, splits, start, overwrite)
+        if not (output / MODEL_FILE).exists():
+            task = task_type(settings, splits["train"])
+            with torch.random.fork_rng():
+                torch.manual_seed(settings.seed)
+                network = start.network if start else settings.network.build()
+                trainer = Trainer(task, network, splits, chosen_device, output / CHECKPOINT_FILE)
+                trainer.run()
+            _write_outcome(output, trainer, splits["train"], start)
     return read_model(output, task_type.recipe_type, device)
 
 
@@ -118,6 +120,7 @@ def _write_outcome(
         "cpu_s": round(record.cpu_s, 1),
         "best_epoch": record.best["epoch"],
         "validation_loss": record.best["validation_loss"],
+        "starting_validation_loss": record.starting_loss,
         "started_from": start.identity if start else None,
     }
     write_csv(pd.DataFrame(record.history), output / "history.csv")

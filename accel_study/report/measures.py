@@ -125,7 +125,7 @@ def _segment(baseline: Baseline, result: Result, segmenter: ModelRef | None) -> 
     if is_shared and "automatic" in baseline.shared:
         return baseline.shared["automatic"]
     model = segmenter.load(baseline.device) if segmenter else THRESHOLD
-    mask = segmentation.segment(_mean(result, "angiogram"), result.geometry, model)
+    mask = segmentation.segment_result(result, model)
     return baseline.shared.setdefault("automatic", mask) if is_shared else mask
 
 

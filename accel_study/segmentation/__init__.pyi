@@ -1,5 +1,4 @@
 from .cross_validation import cross_validate as cross_validate
-from .files import read_angiogram as read_angiogram
 from .files import segment_file as segment_file
 from .inference import load_segmenter as load_segmenter
 from .masks import segment as segment

@@ -11,7 +11,7 @@ from accel_study.networks.model_file import Model
 from accel_study.networks.recipe import read_recipe_fields
 from accel_study.networks.splits import split_subjects
 from accel_study.networks.training import train
-from accel_study.segmentation.masks import segment
+from accel_study.segmentation.masks import segment_images
 from accel_study.segmentation.overlap import centreline_dice, dice
 from accel_study.segmentation.recipe import SegmentationRecipe
 from accel_study.segmentation.subjects import MaskedSubject, find_subjects
@@ -49,7 +49,7 @@ def _held_out_scores(subjects: list[MaskedSubject], model: Model) -> Iterator[di
     splits = split_subjects(subjects, model.recipe)
     for role in ("validation", "test"):
         for subject in (one for one in subjects if one in splits[role]):
-            angiograms, truth = subject.read()
-            mask = segment(angiograms[0], Geometry.from_fov(truth.shape, truth.shape), model)
+            examples, truth, _ = subject.read()
+            mask = segment_images(examples[0], Geometry.from_fov(truth.shape, truth.shape), model)
             scores = {"dice": dice(mask, truth), "centreline_dice": centreline_dice(mask, truth)}
             yield {"subject": subject.name, "fold": model.recipe.fold, "role": role} | scores

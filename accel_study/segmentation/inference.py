@@ -1,21 +1,32 @@
 """Runs a segmentation model over a volume."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from accel_study.networks.devices import autocast
+from accel_study.networks.memory import reusing_memory
 from accel_study.networks.model_file import Model, read_model
-from accel_study.networks.tiling import STRIDE, Window, cover, predict_tiled
-from accel_study.segmentation.intensity import background_and_noise, vessel_level
+from accel_study.segmentation.cell_network import CellNetwork
+from accel_study.segmentation.dense_inference import predict_densely
+from accel_study.segmentation.features import describe
+from accel_study.segmentation.images import Images
 from accel_study.segmentation.recipe import SegmentationRecipe
+from accel_study.segmentation.survey import Survey
+from recon.plumbing.threads import in_threads, split
 
 SHIPPED_MODEL = "segmentation"
-TILE, MARGIN = 72, 8
-_CANDIDATE_SDS = 4.0
-_SURELY_BRIGHT = 0.4
+
+SURE_LOG_ODDS = 4
+LIKELY_LOG_ODDS = {"with velocity": 0, "angiogram alone": -1}
+"""Chosen on validation subjects."""
+
+CELLS_AT_ONCE = 100_000
+"""Each takes about 8 kB."""
+
+_CELLS_IN_CACHE = 1024
 
 
 def load_segmenter(name_or_path: str | Path = "default", device: str = "auto") -> Model:
@@ -24,27 +35,36 @@ def load_segmenter(name_or_path: str | Path = "default", device: str = "auto") -
     return read_model(SHIPPED_MODEL if is_default else name_or_path, SegmentationRecipe, device)
 
 
-def predict_mask(angiogram: np.ndarray, model: Model) -> np.ndarray:
-    """Return the likely vessel voxels of a non-negative (z, y, x) angiogram."""
-    mask = np.zeros((1, *angiogram.shape), bool)
-    if not (level := vessel_level(angiogram)):
-        return mask[0]
-    # Zeros beside noise would look like a vessel's wall, so the volume is mirrored instead.
-    padded = np.pad(angiogram, [(0, -size % STRIDE) for size in angiogram.shape], "symmetric")
-    volume = torch.from_numpy(np.divide(padded, level, order="C"))[None, None]
-
-    def predict(window: Window) -> Tensor:
-        return model.network(volume[0, 0][window][None, None].to(model.device))[0] > 0
-
+def predict_mask(images: Images, model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (z, y, x) bool voxels that are likely to be vessel, and those that surely are."""
     with torch.inference_mode(), autocast(model.device):
-        predict_tiled(predict, mask, cover(_candidates(volume), TILE, MARGIN))
-    return mask[0]
+        if not isinstance(model.network, CellNetwork):
+            mask = predict_densely(images.angiogram, model)
+            return mask, mask
+        log_odds = _log_odds(images.without_offset(), model.network, model.device)
+    likely = LIKELY_LOG_ODDS["angiogram alone" if images.velocity is None else "with velocity"]
+    return log_odds > likely, log_odds > SURE_LOG_ODDS
 
 
-def _candidates(volume: Tensor) -> np.ndarray:
-    """Return the cells of `STRIDE`³ voxels that are brighter than noise, or next to one that is."""
-    pool = torch.nn.functional
-    cells = pool.avg_pool3d(volume, STRIDE)
-    background, noise = background_and_noise(cells[0, 0].numpy())
-    bright = cells > min(background + _CANDIDATE_SDS * noise, _SURELY_BRIGHT)
-    return pool.max_pool3d(bright.float(), 3, stride=1, padding=1)[0, 0].numpy() > 0
+@reusing_memory()
+def _log_odds(images: Images, network: CellNetwork, device: torch.device) -> np.ndarray:
+    """Return each voxel's log odds of being vessel, rounded up to int8."""
+    survey = Survey.of(images)
+    depth, height, width = survey.candidates.shape
+    volume = np.full((depth, 2, height, 2, width, 2), -128, np.int8)
+    for places, own in _slabs(np.argwhere(survey.candidates), network.reach):
+        pieces = [places[rows] for rows in split(len(places), _CELLS_IN_CACHE)]
+        features = in_threads(lambda piece: describe(images, survey, piece), pieces)
+        inputs = (np.pad(places, [(0, 0), (1, 0)]), *map(np.concatenate, zip(*features)))  # noqa: B905
+        logits = network(*(torch.from_numpy(rows).to(device) for rows in inputs))[own]
+        z, y, x = places[own].T
+        volume[z, :, y, :, x, :] = logits.ceil().clamp(-99, 99).view(-1, 2, 2, 2).cpu().numpy()
+    return volume.reshape(2 * depth, 2 * height, 2 * width)[*map(slice, images.angiogram.shape)]
+
+
+def _slabs(places: np.ndarray, margin: int) -> Iterator[tuple[np.ndarray, slice]]:
+    """Cut cells, sorted by z, into slabs with margins. Yield each one's cells, and its own rows."""
+    z = places[:, 0]
+    for own in split(len(places), CELLS_AT_ONCE):
+        start, stop = np.searchsorted(z, [z[own.start] - margin, z[own.stop - 1] + margin + 1])
+        yield places[start:stop], slice(own.start - start, own.stop - start)

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import ndimage
 
 from accel_study.segmentation import intensity
-from accel_study.segmentation.orientation import from_standard, to_standard
+from accel_study.segmentation.images import Images
+from accel_study.segmentation.orientation import from_standard
 from recon.geometry import Geometry
-from recon.plumbing.errors import InputError
 from recon.result import Result
 
 if TYPE_CHECKING:
@@ -32,15 +32,7 @@ def segment(
         model: `default`, `threshold`, a model file, a training folder, or a loaded model.
         device: `auto`, `cpu` or `cuda`, for a model that is not loaded yet.
     """
-    volume, _ = to_standard(checked(angiogram, geometry), geometry)
-    if is_threshold(model):
-        mask = intensity.threshold(volume)
-    else:
-        from accel_study.segmentation.inference import load_segmenter, predict_mask
-
-        loaded = load_segmenter(model, device) if isinstance(model, str | Path) else model
-        mask = predict_mask(volume, loaded)
-    return from_standard(_without_islands(mask), geometry)
+    return segment_images(Images.of_angiogram(angiogram, geometry), geometry, model, device)
 
 
 def segment_result(
@@ -48,29 +40,34 @@ def segment_result(
 ) -> np.ndarray:
     """Return the (z, y, x) bool mask of the vessels in a result's time average.
 
+    Its velocity and magnitude make this mask better than that of its angiogram alone.
     The other arguments are those of `segment`.
     """
-    if result.angiogram is None:
-        raise InputError("has no angiogram, which needs a scan with velocities")
-    return segment(result.time_average.volumes["angiogram"][0], result.geometry, model, device)
+    return segment_images(Images.of_result(result), result.geometry, model, device)
+
+
+def segment_images(
+    images: Images, geometry: Geometry, model: "str | Path | Model", device: str = "auto"
+) -> np.ndarray:
+    images = images.in_standard_order(geometry)
+    if is_threshold(model):
+        mask = sure = intensity.threshold(images.angiogram)
+    else:
+        from accel_study.segmentation.inference import load_segmenter, predict_mask
+
+        loaded = load_segmenter(model, device) if isinstance(model, str | Path) else model
+        mask, sure = predict_mask(images, loaded)
+    return from_standard(_without_islands(mask, sure), geometry)
 
 
 def is_threshold(model: object) -> bool:
     return isinstance(model, str) and model.lower() == "threshold"
 
 
-def checked(angiogram: np.ndarray, geometry: Geometry) -> np.ndarray:
-    """Return an angiogram as non-negative float32, or refuse it."""
-    volume = np.asarray(angiogram)
-    if volume.shape != tuple(geometry.shape):
-        raise InputError(f"the angiogram has shape {volume.shape}, its grid {geometry.shape}")
-    if np.iscomplexobj(volume) or not np.isfinite(volume).all():
-        raise InputError("the angiogram holds complex, NaN or infinite values")
-    return np.maximum(volume, 0, dtype=np.float32)
-
-
-def _without_islands(mask: np.ndarray) -> np.ndarray:
+def _without_islands(mask: np.ndarray, sure: np.ndarray) -> np.ndarray:
+    """Drop the pieces that are small, or that have no sure voxel."""
     labels, _ = ndimage.label(mask, np.ones((3, 3, 3)))
     members = labels[mask]
-    mask[mask] = np.bincount(members)[members] >= MIN_ISLAND_VOXELS
+    is_vessel = (np.bincount(members) >= MIN_ISLAND_VOXELS) & (np.bincount(members, sure[mask]) > 0)
+    mask[mask] = is_vessel[members]
     return mask

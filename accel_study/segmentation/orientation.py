@@ -8,12 +8,10 @@ from recon.geometry import Geometry
 _RAS = orientations.axcodes2ornt("RAS")
 
 
-def to_standard(volume: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, Geometry]:
-    """Return a (z, y, x) view whose x, y and z lie nearest to right, front and up, and its grid."""
+def to_standard(volume: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """Return a (..., z, y, x) view whose x, y and z lie nearest to right, front and up."""
     turn = orientations.io_orientation(geometry.affine)
-    turned = orientations.apply_orientation(volume.T, turn).T
-    affine = geometry.affine @ orientations.inv_ornt_aff(turn, volume.T.shape)
-    return turned, Geometry(turned.shape, affine)
+    return orientations.apply_orientation(volume.T, turn).T
 
 
 def from_standard(volume: np.ndarray, geometry: Geometry) -> np.ndarray:

@@ -5,34 +5,45 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from accel_study.segmentation.files import NIFTI_SUFFIXES, read_angiogram
+from accel_study.masks import read_mask
+from accel_study.segmentation.files import NIFTI_SUFFIXES, read_images
+from accel_study.segmentation.images import Images
 from accel_study.segmentation.orientation import to_standard
 from accel_study.three_point import training_set
-from recon.formats.nifti import read_nifti
 from recon.plumbing.errors import InputError
 from recon.plumbing.identity import file_identity
 
 MASK_ENDINGS = tuple(f"_mask{suffix}" for suffix in NIFTI_SUFFIXES)
 ANGIOGRAM_ENDINGS = (*NIFTI_SUFFIXES, ".h5")
-_GRID_TOLERANCE_MM = 0.01
+
+
+class KnownVessels(NamedTuple):
+    """What is known of a subject.
+
+    Attributes:
+        examples: its images, the least accelerated first.
+        mask: (z, y, x) bool.
+        true_velocity: (3, z, y, x) in venc, if it is simulated.
+    """
+
+    examples: list[Images]
+    mask: np.ndarray
+    true_velocity: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class MaskedSubject:
-    """A `networks.task.TrainingSubject` with a mask.
-
-    Attributes:
-        read: gives the (example, z, y, x) angiograms, least accelerated first, and the bool mask.
-    """
+    """A `networks.task.TrainingSubject` with a mask."""
 
     name: str
     split: str
     simulated: bool
     identity: str
-    read: Callable[[], tuple[np.ndarray, np.ndarray]]
+    read: Callable[[], KnownVessels]
 
 
 def find_subjects(folder: Path) -> list[MaskedSubject]:
@@ -73,17 +84,22 @@ def _by_subject(paths: Iterable[Path], endings: tuple[str, ...]) -> dict[str, Pa
     return found
 
 
-def _read_set(subject: training_set.StoredSubject) -> tuple[np.ndarray, np.ndarray]:
-    mask = subject.examples[0].read("vessel_mask")[0] > 0.5
-    return np.concatenate([example.read("angiogram") for example in subject.examples]), mask
+def _read_set(subject: training_set.StoredSubject) -> KnownVessels:
+    first = subject.examples[0]
+    true_velocity = first.read("true_velocity") if first.has("true_velocity") else None
+    mask = first.read("vessel_mask")[0] > 0.5
+    return KnownVessels(list(map(_read_example, subject.examples)), mask, true_velocity)
 
 
-def _read_pair(angiogram_path: Path, mask_path: Path) -> tuple[np.ndarray, np.ndarray]:
-    angiogram, grid = to_standard(*read_angiogram(angiogram_path))
-    mask, mask_grid = to_standard(*read_nifti(mask_path))
-    same_place = np.allclose(grid.affine, mask_grid.affine, atol=_GRID_TOLERANCE_MM)
-    if grid.shape != mask_grid.shape or not same_place:
-        raise InputError(f"{mask_path}: lies on another grid than {angiogram_path.name}")
-    if not (mask > 0).any():
-        raise InputError(f"{mask_path}: is empty")
-    return angiogram[None], mask > 0
+def _read_example(example: training_set.Example) -> Images:
+    angiogram = example.read("angiogram")[0]
+    if not example.has("measured_velocity"):
+        return Images(angiogram)
+    magnitude, velocity = example.read_many(["measured_magnitude", "measured_velocity"])
+    return Images(angiogram, magnitude[0], velocity)
+
+
+def _read_pair(images_path: Path, mask_path: Path) -> KnownVessels:
+    images, geometry = read_images(images_path)
+    mask = to_standard(read_mask(mask_path, geometry), geometry)
+    return KnownVessels([images.in_standard_order(geometry)], mask)

@@ -1,10 +1,7 @@
 """The blocks and the loss that the shared training loop needs for segmentation."""
 
-import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import torch
@@ -12,53 +9,36 @@ from torch import Tensor, nn
 
 from accel_study.networks.model_file import Model
 from accel_study.networks.task import Task
-from accel_study.networks.tiling import block_around, pad_to
-from accel_study.segmentation import inference, subjects
-from accel_study.segmentation.intensity import vessel_level
+from accel_study.segmentation import disturbances, inference, shapes, subjects
+from accel_study.segmentation.blocks import Block, UnpackedSubject
+from accel_study.segmentation.cell_network import CellDesign
+from accel_study.segmentation.chance import log_uniform
+from accel_study.segmentation.features import cube_indices, describe
+from accel_study.segmentation.images import Images
 from accel_study.segmentation.recipe import SegmentationRecipe
-from accel_study.segmentation.shapes import draw_noise, draw_shapes
 from accel_study.segmentation.subjects import MaskedSubject
+from accel_study.segmentation.survey import Survey
 from recon.plumbing.console import progress
 
-ZOOM_RANGE = (0.6, 2.0)
-BRIGHTNESS_RANGE = (0.6, 1.7)
-MAX_CENTRES = 20_000
+LEVEL_RANGE = (0.6, 2.0)
+"""Brighter or fainter vessels elsewhere in a volume change its vessel level by this much."""
+
+_OWN_LEVEL_SHARE = 0.15
 _DICE_FLOOR_VOXELS = 300
 
 
-@dataclass(frozen=True, eq=False)
-class _Volumes:
-    """A subject, unpacked to a temporary file so that memory does not grow with the cohort.
-
-    Attributes:
-        stack: (1 + example, z, y, x) float16: the mask, then angiograms in vessel levels.
-        centres: (n, 3) some vessel voxels (z, y, x).
-    """
-
-    stack: np.ndarray
-    centres: np.ndarray
-
-    @classmethod
-    def unpack(cls, subject: MaskedSubject) -> Self:
-        angiograms, mask = subject.read()
-        with tempfile.TemporaryFile() as file:
-            stack = np.memmap(file, np.float16, "w+", shape=(1 + len(angiograms), *mask.shape))
-        stack[0] = mask
-        for target, angiogram in zip(stack[1:], angiograms, strict=True):
-            target[:] = np.minimum(angiogram / (vessel_level(angiogram) or 1), 1e3)
-        centres = np.argwhere(mask).astype(np.int16)
-        return cls(stack, centres[:: 1 + len(centres) // MAX_CENTRES].copy())
-
-
 class SegmentationTask(Task):
-    """From an angiogram to a vessel mask."""
+    """From an angiogram, with any velocity and magnitude, to a vessel mask."""
 
     recipe_type = SegmentationRecipe
     recipe: SegmentationRecipe
 
     def __init__(self, recipe: SegmentationRecipe, training: Sequence[MaskedSubject]) -> None:
         super().__init__(recipe, training)
-        self._volumes = {one.name: _Volumes.unpack(one) for one in progress(training, "Reading")}
+        self._in_cells = isinstance(recipe.network, CellDesign)
+        self._unpacked = {
+            subject.name: UnpackedSubject.of(subject) for subject in progress(training, "Reading")
+        }
 
     @staticmethod
     def find_subjects(dataset: Path) -> Sequence[MaskedSubject]:
@@ -71,51 +51,82 @@ class SegmentationTask(Task):
     def draw_block(
         self, subject: MaskedSubject, rng: np.random.Generator, augment: bool
     ) -> tuple[Tensor, ...]:
-        """Return an angiogram and its mask, each (1, z, y, x)."""
-        chance = rng.random() if augment else np.inf
-        if chance < self.recipe.shape_share + self.recipe.noise_share:
-            draw = draw_shapes if chance < self.recipe.shape_share else draw_noise
-            angiogram, mask = draw(rng, self.recipe.block)
-            pair = torch.from_numpy(np.array([mask, angiogram], np.float32))
-        else:
-            pair = self._cut(subject, rng, zoom=augment and rng.random() < self.recipe.zoom_share)
-        if augment:
-            pair = pair.permute(0, *(1 + rng.permutation(3)))
-            pair = pair.flip([axis for axis in (1, 2, 3) if rng.random() < 0.5]).contiguous()
-            pair[1] *= _log_uniform(rng, BRIGHTNESS_RANGE)
-        return pair[1:], pair[:1]
+        """Return the network's inputs and then the mask: rows of cells, or (1, z, y, x) each."""
+        images, mask, levels = self.draw_images(subject, rng, augment)
+        if not self._in_cells:
+            return torch.from_numpy(images.angiogram / levels.vessel)[None], torch.tensor(mask)[
+                None
+            ]
+        # The whole of a small volume, or of an empty one, may be no more than this block.
+        share = _OWN_LEVEL_SHARE * (1 if mask.any() else 3)
+        is_alone = augment and rng.random() < share and np.ptp(images.angiogram) > 1e-3
+        survey = Survey.of(images, None if is_alone else levels)
+        places = np.argwhere(survey.candidates)
+        if not len(places):
+            survey, places = Survey.of(images, levels), np.zeros((1, 3), int)
+        target = mask.take(cube_indices(2 * places, 2, mask.shape))
+        return tuple(map(torch.from_numpy, (places, *describe(images, survey, places), target)))
 
-    def _cut(self, subject: MaskedSubject, rng: np.random.Generator, zoom: bool) -> Tensor:
-        """Return (2, z, y, x): a block of the subject's mask and of one of its angiograms."""
-        if subject.name not in self._volumes:
-            self._volumes[subject.name] = _Volumes.unpack(subject)
-        volumes, block = self._volumes[subject.name], self.recipe.block
-        shape = volumes.stack.shape[1:]
-        if len(volumes.centres) and rng.random() < self.recipe.vessel_share:
-            centre = rng.choice(volumes.centres) + rng.integers(-block // 3, block // 3, 3)
+    def draw_images(self, subject: MaskedSubject, rng: np.random.Generator, augment: bool) -> Block:
+        """Return a cube of a subject. With `augment` it may be changed, or made of shapes."""
+        if not augment:
+            return self._cut(subject, rng, augment)
+        recipe, chance = self.recipe, rng.random()
+        has_flow = self._in_cells and rng.random() >= recipe.angiogram_share
+        if chance >= recipe.shape_share + recipe.noise_share:
+            images, mask, levels = self._cut(subject, rng, augment)
+        elif has_flow:
+            images, mask, levels = shapes.draw_flow(rng, recipe.block, chance < recipe.shape_share)
         else:
-            centre = rng.integers(shape)
-        side = round(block / _log_uniform(rng, ZOOM_RANGE)) if zoom else block
-        window = block_around(centre, shape, side)
-        chosen = volumes.stack[:, *window][[0, int(rng.integers(1, len(volumes.stack)))]]
-        pair = pad_to(torch.from_numpy(chosen).float(), (side,) * 3)
-        return _resized(pair, block, rng) if zoom else pair
+            draw = shapes.draw_angiogram if chance < recipe.shape_share else shapes.draw_noise
+            images, mask, levels = draw(rng, recipe.block)
+        if rng.random() < recipe.disturbed_share:
+            if images.velocity is not None and (has_flow or rng.random() < 0.3):
+                images = disturbances.with_offset(images, rng)
+            else:
+                images = disturbances.with_background(images, levels.vessel, rng)
+        order, flips = rng.permutation(3) - 3, tuple(np.flatnonzero(rng.random(3) < 0.5) - 3)
+
+        def turned(volume: np.ndarray) -> np.ndarray:
+            return np.flip(np.moveaxis(volume, (-3, -2, -1), order), flips).copy()
+
+        images = (images if has_flow else Images(images.angiogram)).map(turned)
+        vessel = float(levels.vessel) * log_uniform(rng, *LEVEL_RANGE)
+        return Block(images, turned(mask), levels._replace(vessel=vessel))
+
+    def _cut(self, subject: MaskedSubject, rng: np.random.Generator, augment: bool) -> Block:
+        if subject.name not in self._unpacked:
+            self._unpacked[subject.name] = UnpackedSubject.of(subject)
+        return self._unpacked[subject.name].cut(
+            rng,
+            self.recipe.block,
+            at_vessel=rng.random() < self.recipe.vessel_share,
+            zoom=augment and rng.random() < self.recipe.zoom_share,
+            denoise=augment and rng.random() < self.recipe.denoised_share,
+        )
+
+    def collate(self, blocks: list[tuple[Tensor, ...]]) -> list[Tensor]:
+        """Stack the blocks, or else join their rows, with its block's number before each place."""
+        if not self._in_cells:
+            return super().collate(blocks)
+        numbered = [
+            (nn.functional.pad(places, (1, 0), value=number), *rest)
+            for number, (places, *rest) in enumerate(blocks)
+        ]
+        return [torch.cat(rows) for rows in zip(*numbered, strict=True)]
 
     def loss(self, network: nn.Module, *batch: Tensor) -> Tensor:
-        """Cross-entropy plus each block's 1 − soft Dice, which gives thin vessels their weight."""
-        logits, mask = network(batch[0]).float().flatten(1), batch[1].flatten(1)
+        """Cross-entropy plus 1 − soft Dice, block by block, which gives thin vessels weight."""
+        *inputs, mask = batch
+        logits = network(*inputs).float()
+        counts = inputs[0][:, 0].bincount().tolist() if self._in_cells else 1
+        pairs = zip(logits.split(counts), mask.split(counts), strict=True)
+        return torch.stack([self._block_loss(*pair) for pair in pairs]).mean()
+
+    def _block_loss(self, logits: Tensor, mask: Tensor) -> Tensor:
         likely = logits.sigmoid()
-        wrong = (likely * (1 - mask) + mask * (1 - likely)).sum(dim=1)
-        dice_loss = wrong / ((likely + mask).sum(dim=1) + _DICE_FLOOR_VOXELS)
-        return 5 * nn.functional.binary_cross_entropy_with_logits(logits, mask) + dice_loss.mean()
-
-
-def _log_uniform(rng: np.random.Generator, limits: tuple[float, float]) -> float:
-    return float(np.exp(rng.uniform(*np.log(limits))))
-
-
-def _resized(pair: Tensor, block: int, rng: np.random.Generator) -> Tensor:
-    """Resample a cube to `block` voxels a side, half the time with thinner voxels along z."""
-    depth = round(block * max(1.0, rng.uniform(0, 2)))
-    resized = nn.functional.interpolate(pair[None], (depth, block, block), mode="trilinear")[0]
-    return resized[:, (depth - block) // 2 :][:, :block]
+        wrong = (likely * (1 - mask) + mask * (1 - likely)).sum()
+        entropy = nn.functional.binary_cross_entropy_with_logits(logits, mask, reduction="sum")
+        if self._in_cells:
+            return (entropy / 2 + wrong) / (2 * mask.sum() + _DICE_FLOOR_VOXELS)
+        return 5 * entropy / mask.numel() + wrong / ((likely + mask).sum() + _DICE_FLOOR_VOXELS)

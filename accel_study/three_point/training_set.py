@@ -34,6 +34,8 @@ VOLUMES = {
     "velocity": "VELOCITY",
     "magnitude": "WEIGHT",
     "angiogram": "ANGIOGRAM",
+    "measured_velocity": "MEASURED_VELOCITY",
+    "measured_magnitude": "MEASURED_MAGNITUDE",
     "true_velocity": "TRUE_VELOCITY",
     "vessel_mask": "VESSEL_MASK",
 }
@@ -46,12 +48,18 @@ class Example:
 
     `image` (encodes 1 to 3, see `channels`) and `angiogram` are accelerated. `velocity` (4-point,
     in venc) and `magnitude` are not. A simulation adds `true_velocity` and `vessel_mask`.
+    With a mask come `measured_velocity` and `measured_magnitude`, which are accelerated.
     """
 
     path: Path
     group: str
     accel: float
     shape: Shape
+
+    def has(self, name: str) -> bool:
+        """Tell whether its file holds this one of `VOLUMES`."""
+        with open_file(self.path) as file:
+            return VOLUMES[name] in file or VOLUMES[name] in file[self.group]
 
     def read(self, name: str, window: tuple[slice, ...] = ()) -> np.ndarray:
         """Read one of `VOLUMES` as (channel, z, y, x) float32."""
@@ -125,7 +133,8 @@ def write_subject(
         "venc_cm_s": reference.venc_cm_s,
         "affine": reference.geometry.affine,
     }
-    examples = map(_inputs, itertools.chain([reference], results))
+    masked = vessel_mask is not None
+    examples = (_inputs(result, masked) for result in itertools.chain([reference], results))
     if layout == "compact":
         paths = subject_paths(folder, name, split, [])
         with _creating(paths[0], attributes) as file:
@@ -162,13 +171,17 @@ def _targets(
     return targets if mask is None else targets | {"vessel_mask": mask}
 
 
-def _inputs(result: Result) -> tuple[float, dict[str, np.ndarray]]:
+def _inputs(result: Result, masked: bool) -> tuple[float, dict[str, np.ndarray]]:
     assert result.three_point_input is not None and result.angiogram is not None
     encodes = result.three_point_input[0]
     scale = mean_absolute(encodes)
     image = np.moveaxis(to_channels(encodes), 0, -1)
     image /= scale
     volumes = {"image": image, "angiogram": result.angiogram[0] / scale}
+    if masked:  # what a segmentation learns from
+        velocity = result.volumes["velocity"][0] / result.venc_cm_s
+        volumes["measured_velocity"] = np.moveaxis(velocity, 0, -1)
+        volumes["measured_magnitude"] = result.magnitude[0] / scale
     return float(result.attributes.get("accel", 1)), volumes
 
 

@@ -1,9 +1,13 @@
 # The simulated subjects that the shipped segmentation model learned from.
 version: 1
 subjects:
-  - {seed: 1000-1015, split: train}
-  - {seed: 1100-1105, split: train, simulation: {matrix: 96, voxel_size_mm: 1.05, snr: 70, venc_cm_s: 110}}
-  - {seed: 1110-1112, split: train, simulation: {matrix: 96, snr: 15, coils: 16}}
-  - {seed: 1120-1122, split: train, simulation: {matrix: 96, snr: 100, spokes: 4000, venc_cm_s: 60}}
-  - {seed: 1130-1131, split: train, simulation: {matrix: 192}}
-  - {seed: 2000-2003, split: validation}
+  # Pieces of adult heads at the paper's protocol, and a whole head with larger voxels.
+  - {seed: 1200-1202, split: train, simulation: {version: 2, matrix: 96}}
+  - {seed: 1210-1222, split: train, simulation: {version: 2, matrix: 96, centre: anywhere}}
+  - {seed: 1230, split: train, simulation: {version: 2, matrix: 160, voxel_size_mm: 1.3, coils: 4}}
+  # Each of these draws its own voxel size, contrast, noise, venc and spoke order.
+  - {seed: 1240-1259, split: train, simulation: {version: 2, matrix: 72, coils: 4, varied: true}}
+  - {seed: 1260-1262, split: train, simulation: {matrix: 72, coils: 4, voxel_size_mm: 1.0}}
+  - {seed: 2000, split: validation, simulation: {version: 2, matrix: 96}}
+  - {seed: 2001-2002, split: validation, simulation: {version: 2, matrix: 96, centre: anywhere}}
+  - {seed: 2003-2005, split: validation, simulation: {version: 2, matrix: 72, coils: 4, varied: true}}

@@ -43,7 +43,6 @@ def test_export_takes_a_result_or_images_and_guards_earlier_files(archive):
         command("export own_velocity.nii.gz -o own --overwrite")
 
 
-@pytest.mark.xfail(reason="segment still takes every NIfTI file for an angiogram")
 def test_segment_takes_images(archive):
     command("segment siemens/f_6_ph.nii.gz --model threshold -o found.nii")
     found, lumen = read_nifti("found.nii")[0] > 0, tubes(GRID).lumen

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 import recon
 from accel_study.cli import app
-from accel_study.segmentation import dice, segment_file
+from accel_study.segmentation import dice, segment_file, segment_result
 from recon.formats.nifti import read_nifti, write_nifti
 
 
@@ -64,3 +64,27 @@ def test_an_angiogram_with_nothing_in_it_is_named(tube, tmp_path, value, cause):
     with pytest.raises(recon.InputError, match=rf"angio\.nii: .*{cause}"):
         segment_file("angio.nii", "mask.nii")
     assert not (tmp_path / "mask.nii").exists()
+
+
+@pytest.mark.parametrize("codes", [(1, 2), (1, 0), (0, 2), (0, 0)])
+def test_the_mask_keeps_both_placements_of_its_source_and_no_text(tube, codes):
+    angiogram, _, geometry = tube
+    image = nibabel.Nifti1Image(angiogram.T, None)
+    image.set_qform(geometry.affine @ np.diag([-1, 1, 1, 1]), codes[0])
+    image.set_sform(geometry.affine + 10 * np.eye(4, k=3), codes[1])
+    image.header["aux_file"] = "a patient"
+    nibabel.save(image, "angio.nii")
+    for _ in range(2):
+        segment_file("angio.nii", "mask.nii.gz", "threshold")
+    source, mask = (nibabel.load(name).header for name in ("angio.nii", "mask.nii.gz"))
+    assert (mask["qform_code"], mask["sform_code"]) == (source["qform_code"], source["sform_code"])
+    np.testing.assert_array_equal(mask.get_qform(), source.get_qform())
+    np.testing.assert_array_equal(mask.get_sform(), source.get_sform())
+    assert mask["aux_file"] == b""
+
+
+def test_a_result_file_is_segmented_with_its_velocities(ball, tmp_path):
+    result, _ = ball(snr=8)
+    recon.write_result(tmp_path / "scan.h5", result)
+    segment_file("scan.h5", "mask.nii")
+    np.testing.assert_array_equal(read_nifti("mask.nii")[0], segment_result(result))

@@ -13,6 +13,7 @@ from accel_study.segmentation.task import SegmentationTask
 from accel_study.three_point.training_set import write_subject
 from recon.formats.nifti import write_nifti
 from recon.simulation import Protocol, simulate_subject
+from recon.velocity.angiogram import angiogram
 
 BRIEF = {"block": 16, "batch": 2, "epochs": 1, "validation_batches": 1, "batches_per_subject": 1}
 
@@ -48,11 +49,13 @@ def test_augmented_blocks_keep_mask_and_angiogram_together(pairs):
     for _ in range(40):
         angiogram, mask = task.draw_block(subjects[0], rng, augment=True)
         assert angiogram.shape == mask.shape == (1, 24, 24, 24)
+        if not mask.any():
+            continue
         assert angiogram[mask > 0.5].mean() > 1.5 * angiogram[mask < 0.5].mean()
 
 
 def test_a_network_learns_users_masks_from_random_weights(pairs, tube, tmp_path):
-    changes = BRIEF | {"batches_per_subject": 20, "shape_share": 0}
+    changes = BRIEF | {"batches_per_subject": 10, "shape_share": 0}
     model = train(pairs, tmp_path / "model", "segmentation", changes)
     assert model.trained_on == ("scans",)
     assert dice(segment(tube[0], tube[2], tmp_path / "model"), tube[1]) > 0.85
@@ -72,9 +75,37 @@ def test_a_simulated_training_set_brings_its_true_masks(tmp_path):
     truth = subject.truth.vessel_mask
     write_subject(tmp_path, "one", "train", results, simulated=True, vessel_mask=truth)
     (found,) = find_subjects(tmp_path)
-    angiograms, mask = found.read()
-    assert found.simulated and len(angiograms) == 2
+    examples, mask, _ = found.read()
+    assert found.simulated
     np.testing.assert_array_equal(mask, truth)
+    for images, result in zip(examples, results, strict=True):
+        np.testing.assert_allclose(images.velocity * result.venc_cm_s, result.velocity[0], atol=0.1)
+        np.testing.assert_allclose(
+            images.angiogram, angiogram(images.magnitude, images.velocity, 1), rtol=0.01, atol=1e-3
+        )
+
+
+def test_a_released_training_set_gives_its_angiograms(shared_data):
+    examples, mask, _ = find_subjects(shared_data / "release_1" / "dataset")[0].read()
+    assert examples[0].velocity is None
+    assert examples[0].angiogram[mask].mean() > 2 * examples[0].angiogram.mean()
+
+
+def test_fine_tuning_on_results_reports_the_starting_model_s_loss(ball, tmp_path, capsys):
+    for number in range(2):
+        result, mask = ball(radius=3 + number)
+        recon.write_result(tmp_path / "set" / f"s{number}.h5", result)
+        write_nifti(tmp_path / "set" / f"s{number}_mask.nii.gz", mask, result.geometry)
+    changes = BRIEF | {"start_from": "default", "learning_rate": 1e-12}
+    losses = train(tmp_path / "set", tmp_path / "model", "segmentation", changes).training
+    assert losses["starting_validation_loss"] == pytest.approx(losses["validation_loss"], rel=0.01)
+    assert f"{losses['starting_validation_loss']:.4g}" in "".join(capsys.readouterr())
+
+
+def test_the_paper_s_network_learns_too(pairs, tube, tmp_path):
+    changes = BRIEF | {"batches_per_subject": 15, "learning_rate": 0.01, "network": {"growth": 4}}
+    model = train(pairs, tmp_path / "model", "segmentation-paper", changes)
+    assert dice(segment(tube[0], tube[2], model), tube[1]) > 0.8
 
 
 def test_a_missing_or_misplaced_mask_is_named(pairs, tube):
@@ -82,6 +113,7 @@ def test_a_missing_or_misplaced_mask_is_named(pairs, tube):
     write_nifti(pairs / "new.nii", angiogram, geometry)
     with pytest.raises(recon.InputError, match=r"new\.nii: has no partner"):
         find_subjects(pairs)
-    write_nifti(pairs / "new_mask.nii", truth, recon.Geometry.from_fov(truth.shape, 100))
-    with pytest.raises(recon.InputError, match=r"new_mask\.nii: lies on another grid"):
+    elsewhere = recon.Geometry.from_fov(truth.shape, 30, centre_mm=(200, 0, 0))
+    write_nifti(pairs / "new_mask.nii", truth, elsewhere)
+    with pytest.raises(recon.InputError, match=r"new_mask\.nii: lies .*outside"):
         find_subjects(pairs)[0].read()

@@ -4,7 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recon
-from accel_study.segmentation import centreline_dice, dice, inference, load_segmenter, segment
+from accel_study.segmentation import (
+    centreline_dice,
+    dice,
+    inference,
+    load_segmenter,
+    segment,
+    segment_result,
+)
 from accel_study.segmentation.intensity import vessel_level
 from recon.simulation import Protocol, simulate_subject
 
@@ -54,19 +61,27 @@ def test_the_model_beats_the_threshold_on_an_accelerated_subject():
     assert network > threshold + 0.08
 
 
-def test_tiles_leave_no_seam(tube, monkeypatch):
+def test_slabs_leave_no_seam(tube, monkeypatch):
     angiogram, _, geometry = tube
     whole = segment(angiogram, geometry)
-    monkeypatch.setattr(inference, "TILE", 12)
+    monkeypatch.setattr(inference, "CELLS_AT_ONCE", 40)
     assert dice(segment(angiogram, geometry), whole) > 0.99
 
 
 def test_a_scan_from_other_software_is_segmented(shared_data):
     result = recon.reconstruct(shared_data / "uw_flow_phantom" / "MRI_Raw.h5")
     truth = np.load(shared_data / "uw_flow_phantom" / "truth.npz")
-    mask = segment(result.angiogram[0], result.geometry)
+    mask = segment_result(result)
     assert mask[truth["core"]].mean() > 0.99
     assert not mask[truth["static"]].any()
+
+
+@pytest.mark.parametrize("shape", [(1, 27, 33), (22, 2, 33), (2, 2, 2), (1, 1, 1)])
+def test_a_slice_or_a_speck_is_segmented(tube, shape):
+    image = np.roll(tube[0], (-10, -13), (0, 1))[*map(slice, shape)]
+    mask = segment(image, recon.Geometry.from_fov(shape, shape))
+    assert mask.shape == shape
+    assert mask.any() == (shape[2] == 33)
 
 
 def test_wrong_input_is_refused(tube):
@@ -75,5 +90,10 @@ def test_wrong_input_is_refused(tube):
         segment(angiogram[1:], geometry)
     with pytest.raises(recon.InputError, match="NaN"):
         segment(angiogram * np.nan, geometry)
+    frame, lost = angiogram[None], np.full((1, 3, *angiogram.shape), np.nan)
+    with pytest.raises(recon.InputError, match="velocity holds"):
+        segment_result(recon.Result(geometry, frame, lost, frame, venc_cm_s=80))
+    with pytest.raises(recon.InputError, match="no angiogram"):
+        segment_result(recon.Result(geometry, frame))
     with pytest.raises(recon.InputError, match="no such file"):
         load_segmenter("missing.safetensors")
