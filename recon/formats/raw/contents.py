@@ -42,7 +42,8 @@ class Contents:
             from `no_coordinates`.
         coil_count: receive channels.
         load: `load(encode, coils)` gives each coil's samples spoke by spoke, in any shape and
-            complex type, preferably as a view of the file.
+            complex type, preferably as a view of the file. Or it gives one new
+            (coil, spoke, sample) complex64 array, which is then used with no copy.
         load_noise: gives (coil, sample) noise at the imaging bandwidth, if the file has any.
         header: the parameters that the file states, but for its grid.
         encoded, shown: the grids that the header says were acquired and are to be reconstructed.

@@ -15,6 +15,7 @@ from recon.plumbing.errors import InputError
 from recon.scan import Spokes
 
 SIEMENS_TICK_MS = 2.5
+_CACHED_BYTES = 2**18
 
 RECORD = np.dtype(
     [
@@ -59,27 +60,31 @@ def record_contents(name: str, path: Path, records: np.ndarray, sorting: Sorting
 
 
 def read_samples(path: Path, records: np.ndarray, coils: range) -> np.ndarray:
-    """Return a (coil, record, sample) view. The records must agree in their length."""
+    """Return a new (coil, record, sample) array. The records must agree in their length."""
     starts, strides, length = records["samples_at"], records["coil_bytes"], records["length"][0]
-    if np.ptp(strides) or coils.step != 1 or not coils:
-        rows = np.empty((len(coils), len(records), length), "<c8")
-        for coil, target in zip(coils, rows, strict=True):
-            fill_rows(path, target, starts + coil * strides)
-        return rows
-    # Neighbouring coils are read in one piece, with whatever lies between them.
-    rows = np.empty((len(records), len(coils), strides[0] // 8), "<c8")
-    wanted = rows.reshape(len(rows), -1)[:, : (len(coils) - 1) * rows.shape[2] + length]
-    fill_rows(path, wanted, starts + coils.start * strides)
-    return rows.swapaxes(0, 1)[..., :length]
-
-
-def fill_rows(path: Path, rows: np.ndarray, starts: np.ndarray) -> None:
-    """Read each row from its own byte of the file on."""
+    samples = np.empty((len(coils), len(records), length), "<c8")
     with FileIO(path) as file:
-        for row, start in zip(rows, starts.tolist(), strict=True):
-            file.seek(start)
-            if file.readinto(row) != row.nbytes:
-                raise InputError("is truncated")
+        if np.ptp(strides) or coils.step != 1 or not coils:
+            for coil, target in zip(coils, samples, strict=True):
+                fill_rows(file, target, starts + coil * strides)
+            return samples
+        # Neighbouring coils are read in one piece, and parted while that is in the cache.
+        step = _CACHED_BYTES // (len(coils) * strides[0]) + 1
+        rows = np.empty((step, len(coils), strides[0] // 8), "<c8")
+        wanted = rows.reshape(step, -1)[:, : (len(coils) - 1) * rows.shape[2] + length]
+        for first in range(0, len(records), step):
+            some = starts[first : first + step] + coils.start * strides[0]
+            fill_rows(file, wanted[: len(some)], some)
+            samples[:, first : first + step] = rows[: len(some), :, :length].swapaxes(0, 1)
+    return samples
+
+
+def fill_rows(file: FileIO, rows: np.ndarray, starts: np.ndarray) -> None:
+    """Read each row from its own byte of the file on."""
+    for row, start in zip(rows, starts.tolist(), strict=True):
+        file.seek(start)
+        if file.readinto(row) != row.nbytes:
+            raise InputError("is truncated")
 
 
 def _spokes(records: np.ndarray, encodes: Sequence[np.ndarray]) -> tuple[Spokes, ...]:

@@ -76,9 +76,11 @@ def checked_reader(
 
     def read(encode: int, coils: slice) -> np.ndarray:
         numbers = range(contents.coil_count)[coils]
-        samples = np.empty((len(numbers), *contents.spokes[encode].k.shape[:2]), np.complex64)
+        shape = len(numbers), *contents.spokes[encode].k.shape[:2]
         with reading_file(name):
-            pairs = list(zip(contents.load(encode, numbers), samples, strict=True))
+            loaded = contents.load(encode, numbers)
+            samples = loaded if isinstance(loaded, np.ndarray) else np.empty(shape, np.complex64)
+            pairs = list(zip(loaded, samples, strict=True))
             spread = in_threads if samples.size > _SAMPLES_WORTH_THREADS else map
             for coil, fault in zip(numbers, spread(copy, pairs), strict=True):
                 if fault:
@@ -99,9 +101,10 @@ def _copy_and_check(pair: tuple[np.ndarray, np.ndarray], conjugate: bool) -> str
     energies = {}
     with np.errstate(all="ignore"):
         for start in range(0, len(target), step):
-            target[start : start + step] = source[start : start + step]
             if conjugate:
-                np.conjugate(target[start : start + step], out=target[start : start + step])
+                np.conjugate(source[start : start + step], out=target[start : start + step])
+            else:  # NumPy skips this where the two are one
+                target[start : start + step] = source[start : start + step]
             floats = target[start : start + step].view(np.float32).ravel()
             energies[start] = float(np.dot(floats, floats))
     if not math.isfinite(total := sum(energies.values())):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from io import FileIO
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -110,7 +111,8 @@ def _with_coordinates(
     for members, spokes in zip(sorting.encodes, contents.spokes, strict=True):
         columns = np.empty((*spokes.k.shape[:2], dimensions), "<f4")
         before = acquisitions.head["discard_pre"][members].astype(np.int64)
-        fill_rows(path, columns, acquisitions.trajectory_at[members] + 4 * dimensions * before)
+        with FileIO(path) as file:
+            fill_rows(file, columns, acquisitions.trajectory_at[members] + 4 * dimensions * before)
         if (k := as_spokes(columns[..., :3])).shape[:2] != columns.shape[:2]:
             raise InputError("each imaging record must hold one spoke")
         yield replace(spokes, k=k, density=columns[..., 3].copy() if dimensions == 4 else None)
