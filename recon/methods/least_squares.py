@@ -1,4 +1,4 @@
-"""The linear problem that both iterative methods solve."""
+"""The linear problem that an iterative method solves."""
 
 import math
 from collections.abc import Callable

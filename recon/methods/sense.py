@@ -2,7 +2,8 @@
 
 A plain Tikhonov penalty blurs an undersampled radial image, mixes vessels with static tissue and
 loses a third of the velocity. So each image is taken to be smooth, but for detail where the last
-estimate has flow or edges: reweighted least squares for a sparse detail.
+estimate has flow or edges: reweighted least squares for a sparse detail. What thin vessels
+still lose is given back by `restore_flow`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from recon.imaging import Imaging
 from recon.methods.filters import blurred, filtered
 from recon.methods.least_squares import regrid, solve
 from recon.methods.method import Method
+from recon.methods.unbiased import restore_flow
 from recon.plumbing.arrays import Array, namespace
 from recon.plumbing.console import progress
 from recon.sampling.selection import Selection
@@ -75,6 +77,8 @@ def sense(
         )
         for encode in calibration_encodes if rounds_left else range(len(images)):
             images[encode] = solve(normals[encode], gridded[encode], prior, penalty, steps)
+    flow = flow_variance([images[encode] for encode in calibration_encodes])
+    restore_flow(images, gridded, flow, calibration_encodes)
     return images
 
 

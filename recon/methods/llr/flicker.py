@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from recon.methods.llr.coarse import CoarseGrid
+from recon.methods.coarse import CoarseGrid
 from recon.methods.scattered import unit
 from recon.plumbing.threads import in_threads
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from recon.imaging import Imaging
-from recon.methods.llr.coarse import CoarseGrid
+from recon.methods.coarse import CoarseGrid
 from recon.nufft import Nufft
 from recon.plumbing.arrays import Array, to_host
 from recon.plumbing.console import progress

@@ -3,8 +3,8 @@
 import numpy as np
 
 from recon.methods.along import line_average, smoothed
-from recon.methods.llr.vessels import Vessels
 from recon.methods.scattered import apply
+from recon.methods.vessels import Vessels
 from recon.plumbing.arrays import phasor
 from recon.velocity.cine import Request
 from recon.velocity.encoding import gives_velocity

@@ -14,8 +14,8 @@ import numpy as np
 
 from recon.device import require_memory
 from recon.imaging import Imaging
+from recon.methods.coarse import CoarseGrid
 from recon.methods.gridding import Gridding
-from recon.methods.llr.coarse import CoarseGrid
 from recon.methods.llr.evidence import Evidence
 from recon.methods.llr.flicker import vessel_images
 from recon.methods.llr.frames import coarse_changes
@@ -23,9 +23,9 @@ from recon.methods.llr.mean_flow import BLOOD_RAD, flow_phases, quieter
 from recon.methods.llr.noise import FrameNoise
 from recon.methods.llr.remainder import add_remainder
 from recon.methods.llr.support import Support
-from recon.methods.llr.vessels import Vessels
 from recon.methods.llr.waveforms import scaled_flow
 from recon.methods.scattered import unit
+from recon.methods.vessels import Vessels
 from recon.plumbing.arrays import Array, namespace, to_host
 from recon.plumbing.threads import in_threads
 from recon.settings import Settings

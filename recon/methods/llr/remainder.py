@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from recon.methods.llr.evidence import Evidence, harmonics
-from recon.methods.llr.vessels import BLOCK_WEIGHT, Vessels
 from recon.methods.scattered import apply
+from recon.methods.vessels import BLOCK_WEIGHT, Vessels
 
 MARGIN = 1.5
 """By how many times the noise a waveform's energy in the encodes' differences must exceed it."""
@@ -18,7 +18,7 @@ SHARED_MARGIN = 8.0
 """The same for their sum, which is full of streaks, unless the differences show that waveform."""
 
 ROUNDS, SHARPENINGS = 2, 4
-LEAST_REACH = 0.2
+LEAST_REACH = 0.1
 """Of the highest profile nearby. A cell that sees less of a vessel is not amplified any further."""
 
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from recon.methods.llr.coarse import CoarseGrid
+from recon.methods.coarse import CoarseGrid
 from recon.methods.llr.noise import FrameNoise
 from recon.methods.scattered import unit
 from recon.plumbing.threads import in_threads, split

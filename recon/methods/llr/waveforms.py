@@ -5,8 +5,8 @@ from scipy import sparse
 
 from recon.methods.llr.evidence import Evidence
 from recon.methods.llr.shrinkage import denoised_waveforms
-from recon.methods.llr.vessels import Vessels
 from recon.methods.scattered import apply, normalised
+from recon.methods.vessels import Vessels
 from recon.plumbing.arrays import phasor
 from recon.plumbing.threads import in_threads, split
 

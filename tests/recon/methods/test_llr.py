@@ -10,7 +10,7 @@ import accel_study as study
 import recon
 from accel_study.three_point.cine import with_phase_changes
 from recon import Settings
-from recon.methods.llr.coarse import CoarseGrid
+from recon.methods.coarse import CoarseGrid
 from recon.nufft.exact import exact_adjoint
 from recon.velocity.cine import phase_waveforms
 from recon.velocity.encoding import BALANCED, REFERENCED

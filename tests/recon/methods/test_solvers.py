@@ -21,14 +21,14 @@ def test_the_solver_finds_the_closed_form_even_for_a_singular_prior(rank):
     assert np.allclose(found, expected, atol=1e-3)
 
 
-def test_sense_has_a_lower_vessel_error_than_gridding_at_6x():
-    subject = simulate_subject(3001, Protocol(matrix=48, voxel_size_mm=1, coils=4, spokes=500))
+def test_sense_at_6x_has_less_error_than_gridding_and_no_bias():
+    protocol = Protocol(matrix=48, coils=4, spokes=700, version=2)
+    subject = simulate_subject(2001, protocol)
+    truth, mask = subject.truth.velocity, subject.truth.vessel_mask
     gridding, sense = (
-        rmse(
-            reconstruct(subject.scan, Settings(accel=6, method=method)),
-            subject.truth.velocity,
-            subject.truth.vessel_mask,
-        )
+        reconstruct(subject.scan, Settings(accel=6, method=method))
         for method in ("gridding", "sense")
     )
-    assert sense < 0.7 * gridding
+    assert rmse(sense, truth, mask) < 0.7 * rmse(gridding, truth, mask)
+    slope = np.polyfit(truth[:, mask].ravel(), sense.velocity[0][:, mask].ravel(), 1)[0]
+    assert slope == pytest.approx(1, abs=0.03)

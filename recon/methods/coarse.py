@@ -1,4 +1,4 @@
-"""A grid of every second voxel, on which a cine's changes are measured.
+"""A grid of every second voxel, on which faint things can be measured.
 
 Radial weights grow as k², so the inner half of k-space holds only 1/32 of a gridded image's noise.
 One frame says next to nothing beyond it, and gridding it there would cost eight times as much.

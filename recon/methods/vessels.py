@@ -1,4 +1,4 @@
-"""The voxels that may change, the cells that see them, and which cells are neighbours."""
+"""The voxels in and round vessels, the cells that see them, and which cells are neighbours."""
 
 import itertools
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from recon.methods.llr.coarse import CoarseGrid
+from recon.methods.coarse import CoarseGrid
 from recon.methods.scattered import apply, normalised
 
 BLOCK_WEIGHT = 8
