@@ -15,6 +15,7 @@ from .segmentation.masks import segment_result as segment_result
 from .shipped import shipped_path as shipped_path
 from .sweep.figure import acceleration_figure as acceleration_figure
 from .sweep.mask import vessel_mask as vessel_mask
+from .sweep.network import Network as Network
 from .sweep.run import run_sweep as run_sweep
 from .sweep.run import sweep_scan as sweep_scan
 from .three_point.files import infer_file as infer_file

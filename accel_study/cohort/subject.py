@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
@@ -121,6 +121,12 @@ class Subject:
 
         simulated = simulate_subject(self.source, self.protocol)
         return simulated.scan, simulated.truth
+
+    def with_pulse(self) -> Self:
+        """This subject, to be cut into cardiac frames: a seed is then scanned with its pulse."""
+        if isinstance(self.source, Path):
+            return self
+        return replace(self, protocol=replace(self.protocol, pulsatile=True))
 
     def open_result(self) -> AbstractContextManager[Result]:
         """Open the result or the images of a subject that has no k-space."""

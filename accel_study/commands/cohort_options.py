@@ -1,7 +1,7 @@
 """The options that the commands on whole cohorts share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -25,12 +25,35 @@ Overwrite = Annotated[
 ]
 Accel = Annotated[str, typer.Option(help="Accelerations: numbers ≥ 1, with commas between.")]
 Seed = Annotated[int, typer.Option(help="Picks the spokes that are kept.")]
+Seeds = Annotated[str, typer.Option(help="Each picks the spokes that are kept; such as 0,1,2.")]
 VirtualCoils = Annotated[int | None, typer.Option(help="Compress to this many coils first.")]
 ModelName = Annotated[
     str, typer.Option(help="The 3-point model: a shipped name, a file, or a folder from train.")
 ]
-MethodName = Annotated[
-    str, typer.Option(help=f"A reconstruction to compare beside gridding: {', '.join(METHODS)}.")
+ModelNames = Annotated[
+    str,
+    typer.Option(help="Models, with commas between: shipped names, files or folders from train."),
+]
+MethodNames = Annotated[
+    str | None, typer.Option(help=f"Reconstructions to set beside gridding: {', '.join(METHODS)}.")
+]
+Reference = Annotated[
+    Literal["auto", "shared", "independent", "truth"],
+    typer.Option(
+        help="What Figure 5 compares with. shared: all spokes, as in the paper. independent: "
+        "spokes that the image lacks. auto: shared for time-averaged gridding, else a fair one."
+    ),
+]
+Tolerance = Annotated[
+    float | None,
+    typer.Option(help="The error, in percent, that 95% of vessels must keep.", show_default="5"),
+]
+Vessels = Annotated[
+    str | None,
+    typer.Option(help="Those that decide the protocol, such as MCA,BA.", show_default="all"),
+]
+SegmentationModel = Annotated[
+    str, typer.Option(help="The segmentation model: default, a file, or a folder from train.")
 ]
 Fraction = Annotated[
     float, typer.Option(help="The vessel mask takes this brightest share of the angiogram.")

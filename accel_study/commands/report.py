@@ -16,17 +16,19 @@ def report(
     shared: SharedOptions,
     manifest: options.Manifest = None,
     output: options.Output = Path("report"),
-    model: options.ModelName = "default",
-    segmentation_model: Annotated[
-        str, typer.Option(help="The segmentation model: default, a file, or a folder from train.")
-    ] = "default",
+    model: options.ModelNames = "default",
+    segmentation_model: options.SegmentationModel = "default",
     models: Annotated[
         Path | None,
         typer.Option(help="The loss-weight and fold models; the page says how to train them."),
     ] = None,
     accel: options.Accel = "1,2,3,4,5,6",
     fraction: options.Fraction = 0.001,
-    seed: options.Seed = 0,
+    method: options.MethodNames = None,
+    seed: options.Seeds = "0",
+    reference: options.Reference = "auto",
+    tolerance: options.Tolerance = None,
+    vessels: options.Vessels = None,
     virtual_coils: options.VirtualCoils = None,
     overwrite: options.Overwrite = False,
     device: options.DeviceName = "auto",
@@ -35,7 +37,7 @@ def report(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Write one HTML page with every figure and table of both papers, for the test subjects."""
-    settings = Settings(seed=seed, virtual_coils=virtual_coils, device=device, **shared)
+    settings = Settings(virtual_coils=virtual_coils, device=device, **shared)
     workers = options.choose_workers(processes, gpus, scheduler)
 
     from accel_study.report.page import PAGE
@@ -47,7 +49,12 @@ def report(
         model=model,
         segmentation_model=segmentation_model,
         models=models,
+        methods=method,
         accels=accel,
+        seeds=seed,
+        reference=reference,
+        tolerance=tolerance,
+        vessels=vessels,
         fraction=fraction,
         settings=settings,
         workers=workers,

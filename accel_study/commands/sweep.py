@@ -16,12 +16,24 @@ def sweep(
     shared: SharedOptions,
     manifest: options.Manifest = None,
     output: options.Output = Path("sweep"),
-    model: options.ModelName = "default",
+    model: options.ModelNames = "default",
     accel: options.Accel = "1,2,3,4,5,6",
     fraction: options.Fraction = 0.001,
-    method: options.MethodName = "gridding",
-    frames: Annotated[int, typer.Option(help="Cardiac frames, which llr needs.")] = 1,
-    seed: options.Seed = 0,
+    method: options.MethodNames = None,
+    frames: Annotated[int, typer.Option(help="Cardiac frames, by llr.")] = 1,
+    seed: options.Seeds = "0",
+    reference: options.Reference = "auto",
+    flows: Annotated[
+        bool,
+        typer.Option(
+            "--flows",
+            help="Measure the vessels too, and find the shortest scan. "
+            "--tolerance and --vessels imply it.",
+        ),
+    ] = False,
+    tolerance: options.Tolerance = None,
+    vessels: options.Vessels = None,
+    segmentation_model: options.SegmentationModel = "default",
     virtual_coils: options.VirtualCoils = None,
     overwrite: options.Overwrite = False,
     device: options.DeviceName = "auto",
@@ -30,34 +42,39 @@ def sweep(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Compare 3-point and 4-point velocities at each acceleration, and draw Figure 5."""
-    settings = Settings(
-        seed=seed,
-        frames=frames,
-        method=method,
-        virtual_coils=virtual_coils,
-        device=device,
-        **shared,
-    )
+    settings = Settings(frames=frames, virtual_coils=virtual_coils, device=device, **shared)
     workers = options.choose_workers(processes, gpus, scheduler)
 
-    from accel_study.sweep.metrics import CURVE, METRICS
+    from accel_study.sweep.figure import AGAINST
+    from accel_study.sweep.metrics import METRICS, POINT
     from accel_study.sweep.run import run_sweep
 
     done = run_sweep(
         manifest,
         output,
         model=model,
+        methods=method,
         accels=accel,
+        seeds=seed,
+        reference=reference,
+        flows=flows,
+        tolerance=tolerance,
+        vessels=vessels,
+        segmentation_model=segmentation_model,
         fraction=fraction,
         settings=settings,
         workers=workers,
         overwrite=overwrite,
     )
-    means = done.summary.sort_values(list(CURVE))[[*CURVE, *METRICS]]
+    means = done.summary.sort_values(list(POINT))[[*POINT, *METRICS]].drop(columns="subsampling")
+    print(f"Against {AGAINST[done.summary['against'][0]]}:")
     print(
         means.to_string(
             index=False, float_format="{:.4f}".format, formatters={"accel": "{:g}".format}
         )
     )
-    say(f"{done.outcome}. Wrote metrics.csv, summary.csv and figure5.png and .pdf to {output}.")
+    if done.advice:
+        print(f"\n{done.advice}")
+    tables = ", ".join(f"{stem}.csv" for stem in done.tables)
+    say(f"{done.outcome}. Wrote {tables} and the figures to {output}.")
     done.outcome.check()

@@ -32,6 +32,9 @@ _HEADINGS = {
     "r2": "R²",
     "r_squared": "R²",
     "rmse_venc": "RMSE (venc)",
+    "residual_venc": "RMSE about the line (venc)",
+    "scan_minutes": "Minutes",
+    "share": "Share within",
     "rmse_3_point_venc": "3-point RMSE (venc)",
     "rmse_4_point_venc": "4-point RMSE (venc)",
     "centreline_dice": "Centreline Dice",
@@ -75,6 +78,12 @@ class Section:
     commands: Sequence[str] = ()
 
 
+def without_constants(table: pd.DataFrame) -> pd.DataFrame:
+    """Name the reconstruction, the subsampling and the model only where there are several."""
+    names = ("reconstruction", "subsampling", "model")
+    return table.drop(columns=[name for name in names if len(set(table[name]) - {""}) < 2])
+
+
 def write_page(folder: Path, sections: Sequence[Section], facts: Mapping[str, Any]) -> None:
     """Save the sections' figures and tables, and then the page that holds them."""
     figures: dict[str, Figure] = {}
@@ -108,10 +117,16 @@ def readable(frame: pd.DataFrame, shown: Sequence[str] = ()) -> pd.DataFrame:
 def _cell(name: str, row: Mapping[str, Any]) -> str:
     text = _text(name, row[name])
     low, high = row.get(f"{name}_low"), row.get(f"{name}_high")
-    return text if pd.isna(low) else f"{text} [{_text(name, low)}, {_text(name, high)}]"
+    return (
+        text
+        if pd.isna(low) and pd.isna(high)
+        else f"{text} [{_text(name, low)}, {_text(name, high)}]"
+    )
 
 
 def _text(name: str, value: Any) -> str:
+    if isinstance(value, float) and pd.isna(value):
+        return "none"
     if not isinstance(value, float) and not name.startswith("accel"):
         return MEASURES.get(value, str(value)) if name == "measure" else str(value)
     if name.startswith("accel"):

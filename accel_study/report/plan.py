@@ -1,7 +1,8 @@
 """Which measurements the report needs of which subjects, and reading them back."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -15,10 +16,12 @@ from accel_study.figures.style import add_footnote, journal_style
 from accel_study.jobs.products import Product
 from accel_study.networks.model_file import MODEL_FILE
 from accel_study.report import measures
+from accel_study.sweep.design import SweepDesign
+from accel_study.sweep.flows import annotations, flow_probe, flow_table
 from accel_study.sweep.metrics import score
 from accel_study.sweep.model_ref import SPLIT_FILE, ModelRef, footnote
 from accel_study.sweep.probes import Arrays, Probe, read_arrays
-from accel_study.sweep.run import SweepDesign
+from accel_study.sweep.protocol import Requirement
 from accel_study.sweep.samples import REFERENCE, samples
 from recon.plumbing.errors import InputError
 
@@ -69,16 +72,21 @@ class Variants:
             held_out[fold] = {cohort.subject(name).name for name in model.subjects("test")}
             if not held_out[fold]:
                 raise InputError(f"{model.source}: has no {SPLIT_FILE} that lists test subjects")
+            model.refuse_known(map(cohort.subject, held_out[fold]))
         return cls(weights, folds, held_out)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The report's measurements. Each method gives the probes of one kind."""
+    """The report's measurements. Each method gives the probes of one kind.
+
+    What shows one case takes the first model, reconstruction and seed.
+    """
 
     design: SweepDesign
     segmenter: ModelRef
     variants: Variants
+    requirement: Requirement
 
     def __call__(self, subject: Subject) -> list[Probe]:
         held_out = self.variants.held_out
@@ -88,7 +96,6 @@ class Plan:
         if subject.split != "test":
             return folds
         model, accels = self.design.model, self.design.accels
-        # Those of one model stand together, since a trial keeps only the last model's velocities.
         probes = [
             *self.design.probes(),
             *self.equal_time().values(),
@@ -96,7 +103,7 @@ class Plan:
             self.slices(model),
         ]
         probes += [self.on_model(measures.corrected, model)]
-        probes += [self.on_vessels(measures.flows, accel) for accel in accels]
+        probes += self.flows()
         probes += [self.on_vessels(measures.streamlines, accel) for accel in (1, accels[-1])]
         if subject.mask or subject.is_simulated:
             probes += [self.on_masks(measures.overlaps, accel) for accel in accels]
@@ -106,30 +113,39 @@ class Plan:
         return probes + folds
 
     def samples(self, model: ModelRef, accel: float = 1) -> Probe:
-        return Probe(samples, accel, models=(model,))
+        plain = self._probe(samples, accel, (model,))
+        swept = (
+            p
+            for p in self.design.probes()
+            if replace(p, measure=samples, is_independent=False) == plain
+        )
+        return next(swept, plain)
+
+    def flows(self) -> list[Probe]:
+        return [flow_probe(probe, self.segmenter) for probe in self.design.probes()]
 
     def equal_time(self) -> dict[float, Probe]:
         """For each 3-point acceleration, the 4-point scan that takes as long."""
         longer = {r: parse_accelerations([r / THREE_POINT_TIME])[0] for r in self.design.accels}
-        return {accel: Probe(samples, other) for accel, other in longer.items()}
+        return {accel: self._probe(samples, other, ()) for accel, other in longer.items()}
 
     def slices(self, *model: ModelRef) -> Probe:
         return self.on_model(measures.slices, *model)
 
     def on_model(self, measure: Callable[..., Arrays], *model: ModelRef) -> Probe:
-        return Probe(measure, models=model)
+        return self._probe(measure, 1, model)
 
     def on_vessels(self, measure: Callable[..., Arrays], accel: float) -> Probe:
         models = (self.design.model, self.segmenter)
-        return Probe(measure, accel, models=models, inputs=_annotations)
+        return replace(self._probe(measure, accel, models), inputs=annotations)
 
     def on_masks(self, measure: Callable[..., Arrays], accel: float = 1) -> Probe:
-        models = (self.segmenter,)
-        return Probe(measure, accel, models=models, inputs=_annotations)
+        return replace(self._probe(measure, accel, (self.segmenter,)), inputs=annotations)
 
-
-def _annotations(subject: Subject) -> object:
-    return [subject.mask_identity(), list(subject.vessels.items())]
+    def _probe(
+        self, measure: Callable[..., Arrays], accel: float, models: tuple[ModelRef, ...]
+    ) -> Probe:
+        return Probe(measure, accel, self.design.method, models, seed=self.design.seeds[0])
 
 
 @dataclass(frozen=True)
@@ -150,12 +166,17 @@ class Findings:
 
     @property
     def note(self) -> str:
-        return footnote([self.plan.design.model], self.simulated)
+        return footnote(self.plan.design.models, self.simulated)
+
+    @cached_property
+    def flows(self) -> pd.DataFrame:
+        """Rows as in `flows.csv`."""
+        return flow_table(self._each(self.plan.flows()), self.plan.design.settings.subsampling)
 
     @journal_style()
     def noted(self, figure: Figure, *models: ModelRef) -> Figure:
         """Say under `figure` what data and which models it shows; by default the 3-point one."""
-        add_footnote(figure, footnote(models, self.simulated) if models else self.note)
+        add_footnote(figure, footnote(models or [self.plan.design.model], self.simulated))
         return figure
 
     def read(
@@ -179,9 +200,9 @@ class Findings:
         self, probes: Iterable[Probe], against: str = REFERENCE, among: Iterable[str] | None = None
     ) -> pd.DataFrame:
         """Rows as in `metrics.csv`."""
-        return pd.DataFrame(
-            {"subject": name, **row}
-            for probe in probes
-            for name, found in self.read(probe, among)
-            for row in score(found, probe, against)
-        )
+        return score(self._each(probes, among), self.plan.design.settings.subsampling, against)
+
+    def _each(
+        self, probes: Iterable[Probe], among: Iterable[str] | None = None
+    ) -> Iterator[tuple[str, Probe, Arrays]]:
+        return ((name, p, arrays) for p in probes for name, arrays in self.read(p, among))

@@ -30,7 +30,7 @@ LOSS_WEIGHTS = Published(
     KIM,
     "Table 1, on 14 test subjects; x, y and z components.",
     _table(
-        "loss_weight slope r2 rmse_venc",
+        "loss_weight slope r2 residual_venc",
         ("magnitude", "0.934, 0.926, 0.932", "0.984, 0.982, 0.989", "0.0204, 0.0199, 0.0196"),
         ("angiogram", "0.956, 0.944, 0.981", "0.983, 0.980, 0.987", "0.0216, 0.0217, 0.0222"),
         ("velocity", "0.970, 0.970, 0.966", "0.992, 0.991, 0.994", "0.0150, 0.0151, 0.0149"),
@@ -39,7 +39,7 @@ LOSS_WEIGHTS = Published(
 FOLDS = Published(
     KIM,
     "Averaged over five folds of 140 subjects.",
-    _table("slope r2 rmse_venc", ("0.984 ± 0.011", "0.992 ± 0.001", "0.0154 ± 0.0011")),
+    _table("slope r2 residual_venc", ("0.984 ± 0.011", "0.992 ± 0.001", "0.0154 ± 0.0011")),
 )
 FLOWS = Published(
     KIM,
@@ -50,7 +50,7 @@ ACCELERATION = Published(
     KIM,
     "With a network trained at 1× only, 3-point velocities at high accelerations had a lower "
     "RMSE and a higher R² than 4-point ones, while their slope fell. At 1×:",
-    _table("slope r2 rmse_venc", ("0.969", "0.992", "0.0150")),
+    _table("slope r2 residual_venc", ("0.969", "0.992", "0.0150")),
 )
 STREAMLINES = Published(
     KIM, "At 6×, 3-point streamlines stayed closer to the reference than 4-point ones did."

@@ -1,6 +1,7 @@
 """Measuring a cohort for the report, and writing it."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,15 @@ from accel_study.jobs.runner import Outcome, run_job
 from accel_study.jobs.workers import HERE, Workers
 from accel_study.networks.model_file import Model
 from accel_study.report import velocity_sections as velocities
-from accel_study.report import vessel_sections as vessels
+from accel_study.report import vessel_sections
 from accel_study.report.page import write_page
 from accel_study.report.plan import Findings, Plan, Variants
 from accel_study.segmentation.inference import load_segmenter
+from accel_study.sweep.design import PAPER_ACCELS, Methods, Models, Seeds, SweepDesign
 from accel_study.sweep.mask import PAPER_FRACTION
 from accel_study.sweep.model_ref import ModelRef
 from accel_study.sweep.probes import ProbeJob
-from accel_study.sweep.run import PAPER_ACCELS, SweepDesign
+from accel_study.sweep.protocol import Requirement
 from recon.plumbing.console import progress
 from recon.plumbing.errors import InputError
 from recon.plumbing.locks import reserved_folder
@@ -28,19 +30,20 @@ from recon.version import __version__
 SECTIONS = (
     velocities.images,
     velocities.loss_weights,
-    vessels.flows,
-    vessels.streamlines,
+    vessel_sections.flows,
+    vessel_sections.streamlines,
     velocities.acceleration,
     velocities.folds,
     velocities.acceleration_scatter,
     velocities.correction,
-    vessels.overlaps,
-    vessels.mask_agreement,
-    vessels.mask_medians,
+    vessel_sections.overlaps,
+    vessel_sections.mask_agreement,
+    vessel_sections.mask_medians,
     velocities.truth,
     velocities.equal_time,
     velocities.angles,
-    vessels.accelerated_flows,
+    vessel_sections.accelerated_flows,
+    vessel_sections.shortest_scan,
 )
 
 
@@ -48,10 +51,15 @@ def write_report(
     manifest: Cohort | str | Path | None = None,
     output: str | Path = "report",
     *,
-    model: str | Path | Model = "default",
+    model: Models = "default",
+    methods: Methods = None,
     segmentation_model: str | Path | Model = "default",
     models: str | Path | None = None,
     accels: str | Iterable[float] = PAPER_ACCELS,
+    seeds: Seeds = None,
+    reference: str = "auto",
+    tolerance: float | None = None,
+    vessels: str | Iterable[str] | None = None,
     fraction: float = PAPER_FRACTION,
     settings: Settings | None = None,
     workers: Workers = HERE,
@@ -64,21 +72,23 @@ def write_report(
     The other arguments are those of `run_sweep`.
     """
     cohort, output = as_cohort(manifest), Path(output)
-    tests = cohort.split("test")
-    design = SweepDesign.of(
-        model, [1, *parse_accelerations(accels)], fraction, workers.place(settings)
-    )
+    tests, requirement = cohort.split("test"), Requirement.of(tolerance, vessels)
+    accels, settings = [1, *parse_accelerations(accels)], workers.place(settings)
+    design = SweepDesign.of(model, accels, fraction, settings, methods, seeds, reference, tests)
+    if design.model.encodes != 3:
+        raise InputError(f"{design.model.name}: a report's first model must be a 3-point one")
     segmenter = ModelRef.of(segmentation_model, load_segmenter)
-    for network in (design.model, segmenter):
-        network.refuse_known(tests)
-    plan = Plan(design, segmenter, Variants.find(Path(models) if models else None, cohort))
-    options = {"command": "report", **design.options, "segmentation_model": segmenter.identity}
+    segmenter.refuse_known(tests)
+    variants = Variants.find(Path(models) if models else None, cohort)
+    plan = Plan(design, segmenter, variants, requirement)
+    options = {"command": "report", **design.options, **asdict(requirement)}
+    options["segmentation_model"] = segmenter.identity
     with reserved_folder(output):
         cohort.claim(output, options, overwrite=overwrite)
 
-        subjects = [subject for subject in cohort.subjects if plan(subject)]
+        subjects = [design.scanned(subject) for subject in cohort.subjects if plan(subject)]
         outcome = run_job(
-            ProbeJob(output.absolute(), plan, design.settings, fraction), subjects, workers
+            ProbeJob(output.absolute(), plan, design.methods, fraction), subjects, workers
         )
         tested = [subject for subject in tests if subject.name in outcome.finished]
         if not tested:
@@ -93,7 +103,9 @@ def write_report(
 
 def _facts(found: Findings) -> dict[str, str]:
     design = found.plan.design
-    models = {"3-point model": design.model, "Segmentation model": found.plan.segmenter}
+    models = {"3-point model": design.model}
+    models |= {f"Model {n}": model for n, model in enumerate(design.models[1:], 2)}
+    models["Segmentation model"] = found.plan.segmenter
     return {
         "Test subjects": str(len(found.tested)),
         **{role: f"{m.name} ({m.identity[:12]}). {m.notice}" for role, m in models.items()},

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from accel_study.report import measures, pictures, published
-from accel_study.report.page import Section, Table
+from accel_study.report.page import Section, Table, without_constants
 from accel_study.report.plan import (
     FOLDS,
     LOSS_WEIGHTS,
@@ -16,10 +16,10 @@ from accel_study.report.plan import (
     weight_folder,
 )
 from accel_study.statistics import interval_table
-from accel_study.sweep.figure import acceleration_figure
-from accel_study.sweep.metrics import CURVE, METRICS
+from accel_study.sweep.figure import AGAINST, acceleration_figure
+from accel_study.sweep.metrics import CURVE, METRICS, POINT, labels
 from accel_study.sweep.model_ref import ModelRef
-from accel_study.sweep.samples import FOUR_POINT, REFERENCE, THREE_POINT, TRUTH
+from accel_study.sweep.samples import FOUR_POINT, INDEPENDENT, REFERENCE, THREE_POINT, TRUTH
 
 
 def images(found: Findings) -> Section:
@@ -92,16 +92,23 @@ def folds(found: Findings) -> Section:
 
 
 def acceleration(found: Findings) -> Section:
-    probes = found.plan.design.probes()
+    design = found.plan.design
+    probes, judge = design.probes(), design.judge
     metrics, same = found.scores(probes), found.scores(probes, FOUR_POINT)
-    parts = {"reference": metrics, "4-point at the same R": same[same["method"] == THREE_POINT]}
-    table = interval_table(_stacked(parts, "against"), ["against", *CURVE], METRICS)
+    parts = {REFERENCE: metrics, "4-point at the same R": same[same["model"] != ""]}
+    details = {"metrics": metrics}
+    if judge == INDEPENDENT:
+        parts[judge] = details["metrics_independent"] = found.scores(probes, judge)
+    judged = parts[judge] if judge in parts else found.scores(probes, judge)
+    table = interval_table(_stacked(parts, "against"), ["against", *POINT], METRICS)
+    is_random = design.settings.subsampling == "random"
     return Section(
         "Figure 5 and Table S3: acceleration",
-        "Spokes are dropped at random, and both methods use the same ones.",
-        figures={"figure5": acceleration_figure(metrics, found.note)},
+        f"{'Spokes are dropped at random' if is_random else 'The first spokes are kept'}, and all "
+        "methods use the same ones. The paper's RMSE is the one about the line.",
+        figures={"figure5": acceleration_figure(judged, found.note, AGAINST[judge])},
         tables={"tableS3": Table(_ordered(table), "Table S3.")},
-        details={"metrics": metrics},
+        details=details,
         published=published.ACCELERATION,
     )
 
@@ -154,9 +161,9 @@ def truth(found: Findings) -> Section:
     return Section(
         title,
         text,
-        figures={"truth": acceleration_figure(metrics, found.note, "the true velocities")},
+        figures={"truth": acceleration_figure(metrics, found.note, AGAINST[TRUTH])},
         tables={
-            "truth": Table(_ordered(interval_table(metrics, CURVE, METRICS)), "Against the truth.")
+            "truth": Table(_ordered(interval_table(metrics, POINT, METRICS)), "Against the truth.")
         },
         details={"metrics_truth": metrics},
     )
@@ -169,12 +176,12 @@ def equal_time(found: Findings) -> Section:
             if (four := found.scores([probe], against)).empty:
                 continue
             three = found.scores([plan.samples(plan.design.model, accel)], against)
-            labels = {"against": against, "scan_time": THREE_POINT_TIME / accel}
-            labels |= {"accel_3_point": accel, "accel_4_point": probe.accel}
+            point = {"against": against, "scan_time": THREE_POINT_TIME / accel}
+            point |= {"accel_3_point": accel, "accel_4_point": probe.accel}
             errors = {"rmse_3_point_venc": three[three["method"] == THREE_POINT]["rmse_venc"].array}
             errors["rmse_4_point_venc"] = four["rmse_venc"].array
-            rows.append(pd.DataFrame({"subject": four["subject"], **labels, **errors}))
-    table = interval_table(pd.concat(rows), list(labels), list(errors))
+            rows.append(pd.DataFrame({"subject": four["subject"], **point, **errors}))
+    table = interval_table(pd.concat(rows), list(point), list(errors))
     return Section(
         "Equal scan time",
         "Three encodes take 0.75 of the time of four, so 3-point at R stands against 4-point at "
@@ -186,15 +193,16 @@ def equal_time(found: Findings) -> Section:
 
 def angles(found: Findings) -> Section:
     rows = pd.DataFrame(
-        {"subject": subject, "against": against, "reconstruction": probe.method, "method": method}
-        | {"accel": probe.accel, "angle_deg": median_angle_deg(arrays[against], arrays[method])}
+        {"subject": subject, "against": against}
+        | labels(probe, method, found.plan.design.settings.subsampling)
+        | {"angle_deg": median_angle_deg(arrays[against], arrays[method])}
         for probe in found.plan.design.probes()
         for subject, arrays in found.read(probe)
         for against in (REFERENCE, TRUTH)
         for method in (THREE_POINT, FOUR_POINT)
         if against in arrays
     )
-    table = _ordered(interval_table(rows, ["against", *CURVE], ["angle_deg"]))
+    table = _ordered(interval_table(rows, ["against", *POINT], ["angle_deg"]))
     return Section(
         "Angular error",
         "The angle between velocity vectors, as each subject's median over the vessel mask.",
@@ -224,10 +232,9 @@ def _three_point(scores: Mapping[str, pd.DataFrame], column: str) -> pd.DataFram
 
 
 def _ordered(table: pd.DataFrame) -> pd.DataFrame:
-    """Keep each curve's rows together, and name the reconstruction only if there are two."""
-    curve = table.groupby([c for c in ("against", *CURVE[:2]) if c in table], sort=False).ngroup()
-    table = table.iloc[np.argsort(curve, kind="stable")]
-    return table if table["reconstruction"].nunique() > 1 else table.drop(columns="reconstruction")
+    """Keep each curve's rows together."""
+    curve = table.groupby([c for c in ("against", *CURVE) if c in table], sort=False).ngroup()
+    return without_constants(table.iloc[np.argsort(curve, kind="stable")])
 
 
 def _training(runs: Mapping[str, str]) -> list[str]:

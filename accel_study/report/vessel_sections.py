@@ -5,16 +5,20 @@ import re
 import pandas as pd
 
 from accel_study.flow import bland_altman_figure, flow_agreement, regression_figure
-from accel_study.flow.compare import ALL
+from accel_study.flow.compare import ALL, MEASURES
 from accel_study.report import measures, pictures, published
-from accel_study.report.page import Section, Table
+from accel_study.report.page import Section, Table, without_constants
 from accel_study.report.plan import Findings
 from accel_study.statistics import agreement_table, interval_table
+from accel_study.sweep.flow_figure import flow_figure
+from accel_study.sweep.metrics import CURVE, POINT
+from accel_study.sweep.protocol import error_table, protocol_table
 from accel_study.sweep.samples import FOUR_POINT, THREE_POINT
 
 _REGRESSION = ("n", "slope", "r_squared", "p_value")
 _AGREEMENT = ("n", "slope", "bias", "limits_percent", "icc")
 _PAPER_VESSELS = r"(?<![a-z])(?:l|r|left|right)?(ica|mca|ba|sss)[lr]?(?![a-z])"
+_PAPER_MEASURES = ("net_flow_ml_s", "peak_velocity_cm_s")
 _NO_MASKS = "No test subject has a known mask: give some a NIfTI file under mask in the manifest."
 _NO_FLOW = "No flow could be measured."
 
@@ -25,8 +29,13 @@ def flows(found: Findings) -> Section:
         "3-point against 4-point at 1×, on the same planes, for the named vessels or, in a "
         "subject without names, for every branch. Intervals here are those of the regression."
     )
-    pairs = found.table([found.plan.on_vessels(measures.flows, 1)])
-    if (pairs := pairs[pairs["method"] == THREE_POINT]).empty:
+    design = found.plan.design
+    first = {"accel": 1, "seed": design.seeds[0], "reconstruction": design.method}
+    pairs = found.flows.dropna(subset="estimate")
+    is_shown = (pairs[list(first)] == pd.Series(first)).all(axis=1) & pairs["measure"].isin(
+        MEASURES
+    )
+    if (pairs := pairs[is_shown & (pairs["model"] == design.model.name)]).empty:
         return Section(title, text, published=published.FLOWS, lacking=_NO_FLOW)
     kind = pairs["vessel"].str.extract(_PAPER_VESSELS, re.IGNORECASE, expand=False).str.upper()
     kinds = pd.concat([pairs.assign(vessel=ALL), pairs.assign(vessel=kind).dropna()])
@@ -57,19 +66,35 @@ def streamlines(found: Findings) -> Section:
 
 
 def accelerated_flows(found: Findings) -> Section:
-    pairs = found.table(found.plan.on_vessels(measures.flows, r) for r in found.plan.design.accels)
-    net = pairs[pairs["measure"] == "net_flow_ml_s"].sort_values("method", kind="stable")
-    table = Table(
-        agreement_table(net, ["method", "accel"]),
-        "Net flow in mL/s.",
-        ("method", "accel", *_AGREEMENT),
-    )
+    pairs = found.flows.dropna(subset="estimate")
+    net = pairs[pairs["measure"] == "net_flow_ml_s"].sort_values(list(CURVE), kind="stable")
+    by = [*POINT, "seed"] if len(found.plan.design.seeds) > 1 else POINT
+    agreement = without_constants(agreement_table(net, by))
+    shown = [name for name in by if name in agreement]
+    table = Table(agreement, "Net flow in mL/s.", (*shown, *_AGREEMENT))
     return Section(
         "Flow at each acceleration",
         "Each method against the reference, on the reference's planes. Vessels are pooled. "
         "A scan in which only noise is left adds nothing to n.",
         tables={"flow_acceleration": table},
-        details={"flows": pairs},
+        details={"flows": found.flows},
+    )
+
+
+def shortest_scan(found: Findings) -> Section:
+    requirement = found.plan.requirement
+    percent = requirement.tolerance_percent
+    errors = error_table(requirement.sets(found.flows), percent)
+    protocol = protocol_table(errors, percent, found.plan.design.method)
+    curve = [name for name in CURVE if name in without_constants(protocol)]
+    shown = ("vessels", "measure", *curve, "n", "accel", "scan_time", "scan_minutes", "share")
+    return Section(
+        "The shortest scan",
+        f"The highest tested R up to which 95% of vessels stay within {percent:g}% of the full "
+        "scan. In brackets: the highest that is sure, and the highest that is not ruled out.",
+        figures={"flows": flow_figure(errors, requirement, found.note)},
+        tables={"protocol": Table(protocol, "Scan time is a share of the full scan's.", shown)},
+        details={"flow_errors": errors},
     )
 
 
@@ -137,4 +162,4 @@ def mask_medians(found: Findings) -> Section:
 def _mask_pairs(found: Findings) -> pd.DataFrame:
     """The paper's two measures, in the known and the automatic mask."""
     pairs = found.table([found.plan.on_masks(measures.mask_flows)])
-    return pairs if pairs.empty else pairs[pairs["measure"] != "mean_velocity_cm_s"].copy()
+    return pairs if pairs.empty else pairs[pairs["measure"].isin(_PAPER_MEASURES)].copy()

@@ -28,6 +28,24 @@ def mean_interval(values: ArrayLike) -> Interval:
     return Interval(mean, *t_bounds(mean, sample.std(ddof=1) / sample.size**0.5, sample.size - 1))
 
 
+def crossed_error(values: np.ndarray) -> tuple[float, float]:
+    """The standard error of the mean of (subject, seed) values, and its degrees of freedom.
+
+    Both are random effects: a seed keeps the same spokes of every subject, so its luck need not
+    average out over them. The freedom is Satterthwaite's. One value gives NaN.
+    """
+    subjects, seeds = values.shape
+    if min(subjects, seeds) == 1:
+        count = values.size
+        return (values.std(ddof=1) / count**0.5, count - 1) if count > 1 else (np.nan, np.nan)
+    by_subject, by_seed = values.mean(axis=1), values.mean(axis=0)
+    rest = values - by_subject[:, None] - by_seed + values.mean()
+    chance = np.sum(rest**2) / ((subjects - 1) * (seeds - 1) * values.size)
+    parts = by_subject.var(ddof=1) / subjects, max(by_seed.var(ddof=1) / seeds - chance, 0)
+    weight = parts[0] ** 2 / (subjects - 1) + parts[1] ** 2 / (seeds - 1)
+    return sum(parts) ** 0.5, sum(parts) ** 2 / weight if weight else subjects - 1
+
+
 def t_bounds(value: float, standard_error: float, freedom: float) -> tuple[float, float]:
     """The 95% interval of an estimate whose error has `freedom` degrees of freedom."""
     reach = special.stdtrit(freedom, UPPER_QUANTILE) * standard_error

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 
+import numpy as np
 import pandas as pd
 
 from accel_study.statistics.agreement import ICC_FORM, BlandAltman, Icc, bland_altman, icc
-from accel_study.statistics.intervals import mean_interval
+from accel_study.statistics.intervals import crossed_error, mean_interval, t_bounds
 from accel_study.statistics.regression import MIN_PAIRS, Regression, regress, rmse
 
 
@@ -30,12 +31,25 @@ def interval_table(table: pd.DataFrame, by: Sequence[str], values: Sequence[str]
     """Means over subjects with 95% intervals, a row per group of `by`.
 
     Each of `values` gives the columns NAME, NAME_low and NAME_high. A subject's rows in a group
-    (its three components, say) are averaged first, because they are not independent.
+    (its three components, say) are averaged first, because they are not independent. With a
+    `seed` column, the intervals cover the choice of seeds too.
     """
-    per_subject = table.groupby([*by, "subject"], sort=False)[list(values)].mean().reset_index()
     rows = [
-        [*key, len(group), *(figure for name in values for figure in mean_interval(group[name]))]
-        for key, group in per_subject.groupby(list(by), sort=False)
+        [*key, group["subject"].nunique(), *(x for name in values for x in _interval(group, name))]
+        for key, group in table.groupby(list(by), sort=False)
     ]
     names = [name + end for name in values for end in ("", "_low", "_high")]
     return pd.DataFrame(rows, columns=[*by, "subjects", *names])
+
+
+def subjects_by_seeds(rows: pd.DataFrame, name: str) -> np.ndarray:
+    """(subject, seed) means of a column. A subject's own mean stands in for a seed it lacks."""
+    cells = rows.groupby(["subject", "seed"], sort=False)[name].mean().unstack().to_numpy(float)
+    return np.where(np.isnan(cells), np.nanmean(cells, axis=1, keepdims=True), cells)
+
+
+def _interval(rows: pd.DataFrame, name: str) -> tuple[float, float, float]:
+    if "seed" not in rows or rows["seed"].nunique() == 1:
+        return mean_interval(rows.groupby("subject", sort=False)[name].mean())
+    cells = subjects_by_seeds(rows, name)
+    return cells.mean(), *t_bounds(cells.mean(), *crossed_error(cells))

@@ -1,49 +1,71 @@
 """Slope, R² and RMSE of sampled velocities."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
 
-from accel_study.jobs.products import Product
 from accel_study.statistics import regress, rmse
-from accel_study.sweep.probes import Arrays, Probe, read_arrays
-from accel_study.sweep.samples import FOUR_POINT, REFERENCE, THREE_POINT, samples
+from accel_study.sweep.probes import Arrays, Probe
+from accel_study.sweep.samples import FOUR_POINT, REFERENCE, THREE_POINT
 
 COMPONENTS = ("x", "y", "z")
-METRICS = ("slope", "r2", "rmse_venc")
-CURVE = ("reconstruction", "method", "accel")
-"""The columns that tell apart the points of Figure 5."""
+METRICS = ("slope", "r2", "rmse_venc", "residual_venc")
+CURVE = ("reconstruction", "method", "model", "subsampling")
+"""The columns that tell curves apart. Rows that differ in any are never averaged."""
+POINT = (*CURVE, "accel")
 
 
-def score(found: Arrays, probe: Probe, against: str = REFERENCE) -> Iterator[dict[str, Any]]:
-    """Yield a row per method and component of what `samples` found, if it has `against`."""
-    for method in (THREE_POINT, FOUR_POINT):
-        if method not in found or against not in found:
-            continue
-        for component, x, y in zip(COMPONENTS, found[against], found[method], strict=True):
-            line = regress(x, y)
-            yield {
-                "accel": probe.accel,
-                "method": method,
-                "reconstruction": probe.method,
-                "component": component,
-                "slope": line.slope,
-                "r2": line.r_squared,
-                "rmse_venc": rmse(x, y),
-                "samples": len(x),
-                "model": probe.models[0].name if method == THREE_POINT else "",
-            }
+def labels(probe: Probe, kind: str, subsampling: str) -> dict[str, Any]:
+    """The columns of a probe's `THREE_POINT` (its model's) or `FOUR_POINT` values."""
+    model = probe.models[0] if kind == THREE_POINT else None
+    return {
+        "accel": probe.accel,
+        "seed": probe.seed,
+        "subsampling": subsampling,
+        "method": THREE_POINT if model and model.encodes == 3 else FOUR_POINT,
+        "model": model.name if model else "",
+        "reconstruction": probe.method,
+    }
 
 
-def score_cohort(
-    finished: Mapping[str, Mapping[Probe, Product]], against: str = REFERENCE
+def score(
+    found: Iterable[tuple[str, Probe, Arrays]], subsampling: str, against: str = REFERENCE
 ) -> pd.DataFrame:
-    """Score every stored set of samples, holding one at a time."""
-    return pd.DataFrame(
-        {"subject": subject, **row}
-        for subject, products in finished.items()
-        for probe, product in products.items()
-        if probe.measure is samples
-        for row in score(read_arrays(product), probe, against)
+    """The rows of `metrics.csv`, for the subjects' samples that have `against`."""
+    table = pd.DataFrame(
+        {"subject": subject, **labels(probe, kind, subsampling), **row}
+        for subject, probe, arrays in found
+        for kind in (THREE_POINT, FOUR_POINT)
+        if kind in arrays and against in arrays
+        for row in _fits(arrays, against, kind)
     )
+    return table.drop_duplicates(ignore_index=True)  # each model's samples repeat the 4-point ones
+
+
+def _fits(arrays: Arrays, against: str, kind: str) -> Iterator[dict[str, Any]]:
+    for component, x, y in zip(COMPONENTS, arrays[against], arrays[kind], strict=True):
+        line = regress(x, y)
+        yield {
+            "component": component,
+            "slope": line.slope,
+            "r2": line.r_squared,
+            "rmse_venc": rmse(x, y),
+            "residual_venc": rmse(line.slope * x + line.intercept, y),
+            "samples": len(x),
+        }
+
+
+def named_curves(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield each curve's name and rows. A name leaves out what all curves have in common."""
+    keys = [column for column in CURVE if column in table]
+    models = set(table["model"].dropna()) - {""} if "model" in table else set()
+    for _, rows in table.fillna({"model": ""}).groupby(keys, sort=False):
+        first = rows.iloc[0]
+        words, model = [first["method"]], first.get("model")
+        words += [model] if model and (len(models) > 1 or first["method"] == FOUR_POINT) else []
+        if set(table["reconstruction"]) != {"gridding"}:
+            words.append(first["reconstruction"])
+        if "subsampling" in table and set(table["subsampling"]) != {"random"}:
+            words.append(f"{first['subsampling']} spokes")
+        yield ", ".join(map(str, words)), rows

@@ -1,78 +1,37 @@
 """The acceleration sweep, of a cohort or of one scan in memory."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from accel_study.cohort.accelerations import parse_accelerations
 from accel_study.cohort.cohort import Cohort
 from accel_study.cohort.manifest import as_cohort
 from accel_study.cohort.subject import Subject
+from accel_study.flow.compare import ALL
 from accel_study.jobs.results import write_results
 from accel_study.jobs.runner import Outcome, run_job
 from accel_study.jobs.workers import HERE, Workers
 from accel_study.networks.model_file import Model
+from accel_study.segmentation.inference import load_segmenter
 from accel_study.statistics import interval_table
-from accel_study.sweep.figure import acceleration_figure
-from accel_study.sweep.mask import PAPER_FRACTION, check_fraction
-from accel_study.sweep.metrics import CURVE, METRICS, score, score_cohort
+from accel_study.sweep.design import PAPER_ACCELS, Methods, Models, Seeds, SweepDesign
+from accel_study.sweep.figure import AGAINST, acceleration_figure
+from accel_study.sweep.flow_figure import flow_figure
+from accel_study.sweep.flows import flow_probe, flow_table
+from accel_study.sweep.mask import PAPER_FRACTION
+from accel_study.sweep.metrics import METRICS, POINT, score
 from accel_study.sweep.model_ref import ModelRef, footnote
-from accel_study.sweep.probes import Probe, ProbeJob
-from accel_study.sweep.samples import TRUTH, samples
-from accel_study.sweep.trial import run_trials
-from recon.methods.method import method_of, resolved_settings
+from accel_study.sweep.probes import Arrays, Probe, ProbeJob, read_arrays, take_probes
+from accel_study.sweep.protocol import Requirement, advice, error_table, protocol_table
+from accel_study.sweep.samples import INDEPENDENT, REFERENCE, TRUTH
 from recon.plumbing.errors import InputError
 from recon.plumbing.locks import reserved_folder
 from recon.scan import RawScan
 from recon.settings import Settings
 
-PAPER_ACCELS = (1, 2, 3, 4, 5, 6)
-
-
-@dataclass(frozen=True)
-class SweepDesign:
-    """What a sweep compares.
-
-    Attributes:
-        model: gives the 3-point velocities.
-        accels: in rising order.
-        fraction: of the angiogram's voxels that make the vessel mask.
-        settings: of the reconstruction. A `method` other than gridding is run beside gridding.
-    """
-
-    model: ModelRef
-    accels: tuple[float, ...]
-    fraction: float
-    settings: Settings
-
-    @classmethod
-    def of(
-        cls,
-        model: str | Path | Model,
-        accels: str | Iterable[float],
-        fraction: float,
-        settings: Settings | None,
-    ) -> "SweepDesign":
-        check_fraction(fraction)
-        accels = parse_accelerations(accels)
-        return cls(ModelRef.of(model), accels, fraction, settings or Settings())
-
-    @property
-    def methods(self) -> Sequence[str]:
-        return list(dict.fromkeys(["gridding", method_of(self.settings).name]))
-
-    @property
-    def options(self) -> Mapping[str, object]:
-        """What the output folder records."""
-        model = {key: getattr(self.model, key) for key in ("name", "identity", "notice")}
-        chosen = {"accel": self.accels, "fraction": self.fraction, "model": model}
-        return resolved_settings(self.settings) | chosen
-
-    def probes(self, subject: Subject | None = None) -> list[Probe]:
-        """The same for every subject."""
-        return [Probe(samples, r, way, (self.model,)) for way in self.methods for r in self.accels]
+TABLES = {REFERENCE: "metrics", INDEPENDENT: "metrics_independent", TRUTH: "metrics_truth"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,21 +39,32 @@ class Sweep:
     """The tables that a sweep wrote, which hold the subjects that `outcome` lists as finished.
 
     Attributes:
-        metrics: slope, R² and RMSE per subject, acceleration, method and component.
-        summary: their means over subjects, with 95% intervals.
+        metrics: slope, R² and RMSE against the full scan, per subject, curve, R, seed and axis.
+        summary: the means against the sweep's judge, with 95% intervals.
+        tables: all that were written, by the stem of their files.
+        advice: the shortest protocols in words, if flows were measured.
     """
 
     metrics: pd.DataFrame
     summary: pd.DataFrame
     outcome: Outcome
+    tables: dict[str, pd.DataFrame]
+    advice: str
 
 
 def run_sweep(
     manifest: Cohort | str | Path | None = None,
     output: str | Path = "sweep",
     *,
-    model: str | Path | Model = "default",
+    model: Models = "default",
+    methods: Methods = None,
     accels: str | Iterable[float] = PAPER_ACCELS,
+    seeds: Seeds = None,
+    reference: str = "auto",
+    flows: bool = False,
+    tolerance: float | None = None,
+    vessels: str | Iterable[str] | None = None,
+    segmentation_model: str | Path | Model = "default",
     fraction: float = PAPER_FRACTION,
     settings: Settings | None = None,
     workers: Workers = HERE,
@@ -102,47 +72,97 @@ def run_sweep(
 ) -> Sweep:
     """Sweep the test subjects, resuming earlier work in `output`, and draw Figure 5 there.
 
-    `manifest=None` is the built-in cohort. `SweepDesign` explains the model and the other options.
+    Args:
+        manifest: None is the built-in cohort.
+        output: a folder.
+        model: one or several: names, paths, loaded models or `Network`s.
+        methods: names or `recon.Method`s to set beside gridding, as is one in `settings`.
+        accels: numbers of at least 1.
+        seeds: of the subsampling; None takes the one in `settings`.
+        reference: `shared`, `independent` or `truth`, for the summary and the figure. `auto` is
+            `shared` for time-averaged gridding alone, and otherwise the fairest there is.
+        flows: also measure the vessels, and find the shortest protocol. The next two imply it.
+        tolerance: in percent; None is 5.
+        vessels: those that decide the protocol; None is all.
+        segmentation_model: finds the vessels of a subject that has no mask.
+        fraction: of the angiogram's voxels that make the vessel mask.
+        settings: of the reconstructions.
+        workers: where the work runs.
+        overwrite: allows a folder that was made from another manifest or with other options.
     """
-    cohort, output = as_cohort(manifest), Path(output)
-    subjects, design = (
-        cohort.split("test"),
-        SweepDesign.of(model, accels, fraction, workers.place(settings)),
+    cohort, output, requirement = (
+        as_cohort(manifest),
+        Path(output),
+        Requirement.of(tolerance, vessels),
     )
-    design.model.refuse_known(subjects)
+    tests, settings = cohort.split("test"), workers.place(settings)
+    design = SweepDesign.of(model, accels, fraction, settings, methods, seeds, reference, tests)
+    options, flow_probes = {"command": "sweep", **design.options}, []
+    if flows or tolerance is not None or requirement.vessels:
+        segmenter = ModelRef.of(segmentation_model, load_segmenter)
+        flow_probes = [flow_probe(probe, segmenter) for probe in design.probes()]
+        options |= asdict(requirement) | {"segmentation_model": segmenter.identity}
     with reserved_folder(output):
-        cohort.claim(output, {"command": "sweep", **design.options}, overwrite=overwrite)
-        job = ProbeJob(output.absolute(), design.probes, design.settings, fraction)
-        outcome = run_job(job, subjects, workers)
+        cohort.claim(output, options, overwrite=overwrite)
+        plan = _ForEveryone([*design.probes(), *flow_probes])
+        job = ProbeJob(output.absolute(), plan, design.methods, fraction)
+        outcome = run_job(job, list(map(design.scanned, tests)), workers)
         if not outcome.finished:
             raise InputError("every test subject failed, so there is nothing to report")
 
-        metrics = score_cohort(outcome.finished)
-        summary = interval_table(metrics, CURVE, METRICS)
-        tables = {"metrics": metrics, "summary": summary}
-        if len(against_truth := score_cohort(outcome.finished, TRUTH)):
-            tables["metrics_truth"] = against_truth
-        note = footnote([design.model], any(subject.is_simulated for subject in subjects))
-        write_results(output, {"figure5": acceleration_figure(metrics, note)}, tables)
-    return Sweep(metrics, summary, outcome)
+        way, words = design.settings.subsampling, ""
+        scores = {one: score(_stored(outcome, design.probes()), way, one) for one in TABLES}
+        tables = {TABLES[against]: table for against, table in scores.items() if len(table)}
+        judged = scores[design.judge]
+        tables["summary"] = interval_table(judged, POINT, METRICS).assign(against=design.judge)
+        note = footnote(design.models, any(subject.is_simulated for subject in tests))
+        figures = {"figure5": acceleration_figure(judged, note, AGAINST[design.judge])}
+        if flow_probes:
+            tables["flows"] = pairs = flow_table(_stored(outcome, flow_probes), way)
+            sets, percent = requirement.sets(pairs), requirement.tolerance_percent
+            errors = error_table(sets, percent)
+            each = {str(name): rows for name, rows in sets[ALL].groupby("vessel") if name}
+            each = {name: rows for name, rows in each.items() if name not in sets}
+            tables["flow_errors"] = pd.concat([errors, error_table(each, percent)])
+            tables["protocol"] = protocol_table(errors, percent, design.method)
+            figures["flows"] = flow_figure(errors, requirement, note)
+            words = "\n".join(advice(tables["protocol"], requirement))
+        write_results(output, figures, tables)
+    return Sweep(tables["metrics"], tables["summary"], outcome, tables, words)
+
+
+@dataclass(frozen=True)
+class _ForEveryone:
+    probes: Sequence[Probe]
+
+    def __call__(self, subject: Subject) -> Sequence[Probe]:
+        return self.probes
+
+
+def _stored(outcome: Outcome, probes: Sequence[Probe]) -> Iterator[tuple[str, Probe, Arrays]]:
+    """Read the subjects' measurements, one at a time."""
+    for subject, products in outcome.finished.items():
+        yield from ((subject, probe, read_arrays(products[probe])) for probe in probes)
 
 
 def sweep_scan(
     scan: RawScan,
     *,
-    model: str | Path | Model = "default",
+    model: Models = "default",
+    methods: Methods = None,
     accels: str | Iterable[float] = PAPER_ACCELS,
+    seeds: Seeds = None,
+    reference: str = "auto",
     fraction: float = PAPER_FRACTION,
     settings: Settings | None = None,
     name: str = "scan",
 ) -> pd.DataFrame:
-    """Return the rows of `metrics.csv` for one scan, as subject `name`, and write nothing."""
-    design = SweepDesign.of(model, accels, fraction, settings)
-    rows = []
-    trials = run_trials(
-        scan, dict.fromkeys(design.methods, design.accels), design.settings, fraction
-    )
-    for trial in trials:
-        probe = Probe(samples, trial.accel, trial.method, (design.model,))
-        rows += [{"subject": name, **row} for row in score(probe(trial), probe)]
-    return pd.DataFrame(rows)
+    """Return rows as in `metrics.csv` for one scan, as subject `name`, and write nothing.
+
+    They are against `reference`. See `run_sweep` for the arguments.
+    """
+    design = SweepDesign.of(model, accels, fraction, settings, methods, seeds, reference)
+    probes = design.probes()
+    taken = dict(take_probes(scan, probes, design.methods, fraction))
+    found = ((name, probe, taken[probe]) for probe in probes)
+    return score(found, design.settings.subsampling, design.judge)

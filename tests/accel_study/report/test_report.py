@@ -12,7 +12,7 @@ from accel_study.figures import files
 from accel_study.flow import measure_flow
 from accel_study.report.page import readable
 from accel_study.report.velocity_sections import median_angle_deg
-from recon import reconstruct
+from recon import Settings, reconstruct
 from recon.formats import write_uw
 from recon.simulation import Protocol, simulate_subject
 
@@ -128,6 +128,19 @@ def test_a_scan_without_truth_or_mask_gets_the_parts_that_it_can(tmp_path, monke
     assert "none has a truth" in page
     assert "test subjects are simulated" not in page
     assert make({"yours": 2}) & {"mine", "yours"} == {"yours"}
+
+
+def test_several_models_methods_and_seeds_stay_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "save_figure", touch_figure)
+    cohort = Cohort([Subject("a", 1, protocol=Protocol(32, 1.5, coils=2, spokes=500))])
+    lists = {"model": "default,default-1x", "methods": "sense", "seeds": "0,1"}
+    options = {"settings": Settings(iterations=2), "reference": "independent", **OPTIONS}
+    write_report(cohort, tmp_path, **lists, **options).check()
+    table = pd.read_csv(tmp_path / "tableS3.csv").query("against == 'independent'")
+    assert len(table) == table["rmse_venc"].nunique() == 2 * 3
+    assert (table["rmse_venc_low"] < table["rmse_venc"]).all()
+    protocol = pd.read_csv(tmp_path / "protocol.csv")
+    assert len(protocol.query("vessels == 'all' and measure == 'net_flow_ml_s'")) == 2 * 3
 
 
 def test_angles_are_those_of_known_vectors():

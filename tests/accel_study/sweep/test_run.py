@@ -37,7 +37,7 @@ def sweep(manifest, tmp_path, monkeypatch):
         return run_sweep(manifest, tmp_path / "out", **SMALL | options)
 
     def measure(probe, trial, call=probes.Probe.__call__):
-        sweep.measured.append(trial.accel)
+        sweep.measured.append(trial.run.accel)
         return call(probe, trial)
 
     monkeypatch.setattr(run, "write_results", lambda *results: None)
@@ -94,9 +94,10 @@ def test_nothing_stale_is_reused(sweep, manifest):
 def test_the_key_covers_all_the_code_that_a_measurement_runs(manifest):
     scan, _ = load_manifest(manifest).subject("sim-1").load()
     design, ran = run.SweepDesign.of("default", [2], 0.01, None), set()
+    wanted = design.probes()
     sys.setprofile(lambda frame, *_: ran.add(frame.f_code.co_filename))
     try:
-        design.probes()[0](next(probes.run_trials(scan, {"gridding": [2]}, design.settings, 0.01)))
+        list(probes.take_probes(scan, wanted, design.methods, 0.01))
     finally:
         sys.setprofile(None)
     root = Path(cli.__file__).parents[1]
@@ -104,7 +105,7 @@ def test_the_key_covers_all_the_code_that_a_measurement_runs(manifest):
     ours = {Path(name) for name in ran if name.startswith(packages)}
     modules = frozenset({probes.__name__, design.probes()[0].measure.__module__})
     assert len(ours) > 30
-    assert ours - source_files(modules) <= {Path(run.__file__)}
+    assert ours <= source_files(modules)
 
 
 def test_a_model_is_not_tested_on_what_it_learnt_from(sweep, tmp_path):
