@@ -27,9 +27,6 @@ Accel = Annotated[str, typer.Option(help="Accelerations: numbers ≥ 1, with com
 Seed = Annotated[int, typer.Option(help="Picks the spokes that are kept.")]
 Seeds = Annotated[str, typer.Option(help="Each picks the spokes that are kept; such as 0,1,2.")]
 VirtualCoils = Annotated[int | None, typer.Option(help="Compress to this many coils first.")]
-ModelName = Annotated[
-    str, typer.Option(help="The 3-point model: a shipped name, a file, or a folder from train.")
-]
 ModelNames = Annotated[
     str,
     typer.Option(help="Models, with commas between: shipped names, files or folders from train."),
