@@ -24,7 +24,6 @@ Overwrite = Annotated[
     ),
 ]
 Accel = Annotated[str, typer.Option(help="Accelerations: numbers ≥ 1, with commas between.")]
-Seed = Annotated[int, typer.Option(help="Picks the spokes that are kept.")]
 Seeds = Annotated[str, typer.Option(help="Each picks the spokes that are kept; such as 0,1,2.")]
 VirtualCoils = Annotated[int | None, typer.Option(help="Compress to this many coils first.")]
 ModelNames = Annotated[

@@ -20,7 +20,8 @@ def make_dataset(
     layout: Annotated[
         Literal["compact", "authors"], typer.Option(help="authors: as ThreePoint4DFlow reads it.")
     ] = "compact",
-    seed: options.Seed = 0,
+    seed: options.Seeds = "0",
+    frames: Annotated[int, typer.Option(help="Add this many cardiac frames as examples.")] = 1,
     virtual_coils: options.VirtualCoils = None,
     overwrite: options.Overwrite = False,
     device: options.DeviceName = "auto",
@@ -35,8 +36,9 @@ def make_dataset(
         manifest,
         output,
         accels=accel,
+        seeds=seed,
         layout=layout,
-        settings=Settings(seed=seed, virtual_coils=virtual_coils, device=device, **shared),
+        settings=Settings(frames=frames, virtual_coils=virtual_coils, device=device, **shared),
         workers=options.choose_workers(processes, gpus, scheduler),
         overwrite=overwrite,
     )

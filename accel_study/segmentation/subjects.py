@@ -88,7 +88,8 @@ def _read_set(subject: training_set.StoredSubject) -> KnownVessels:
     first = subject.examples[0]
     true_velocity = first.read("true_velocity") if first.has("true_velocity") else None
     mask = first.read("vessel_mask")[0] > 0.5
-    return KnownVessels(list(map(_read_example, subject.examples)), mask, true_velocity)
+    averages = [_read_example(example) for example in subject.examples if example.frames == 1]
+    return KnownVessels(averages, mask, true_velocity)
 
 
 def _read_example(example: training_set.Example) -> Images:

@@ -94,7 +94,10 @@ class ThreePointTask(Task):
         magnitude = magnitude[0] / survey.tissue_level
         weight = weight_image(self.recipe.loss_weight, magnitude, velocity, self.distribution)
         # Squared errors grow with the acceleration, and would otherwise drown those at 1×.
-        maps = np.stack([weight / example.accel, has_flow(magnitude, velocity)], dtype=np.float32)
+        maps = np.stack(
+            [weight / (example.accel * example.frames), has_flow(magnitude, velocity)],
+            dtype=np.float32,
+        )
         volumes = (to_encodes(image), velocity, maps)
         sides = (self.recipe.block,) * 3
         encodes, target, guides = (pad_to(torch.from_numpy(one), sides) for one in volumes)

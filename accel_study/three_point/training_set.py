@@ -8,7 +8,7 @@ import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -24,7 +24,8 @@ from recon.velocity.encoding import REFERENCED, three_point_gains
 
 Layout: TypeAlias = Literal["compact", "authors"]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 adds cardiac frames, whose groups have targets of their own."""
 SPLITS = ("train", "validation", "test")
 MAX_SIDE = 1024
 CHUNK_SIDE = 16
@@ -49,17 +50,19 @@ class Example:
     `image` (encodes 1 to 3, see `channels`) and `angiogram` are accelerated. `velocity` (4-point,
     in venc) and `magnitude` are not. A simulation adds `true_velocity` and `vessel_mask`.
     With a mask come `measured_velocity` and `measured_magnitude`, which are accelerated.
+    One of several cardiac `frames` has its own `velocity` and `magnitude`, and no `true_velocity`.
     """
 
     path: Path
     group: str
     accel: float
     shape: Shape
+    frames: int = 1
 
     def has(self, name: str) -> bool:
         """Tell whether its file holds this one of `VOLUMES`."""
         with open_file(self.path) as file:
-            return VOLUMES[name] in file or VOLUMES[name] in file[self.group]
+            return self._find(file, VOLUMES[name]) is not None
 
     def read(self, name: str, window: tuple[slice, ...] = ()) -> np.ndarray:
         """Read one of `VOLUMES` as (channel, z, y, x) float32."""
@@ -70,9 +73,12 @@ class Example:
         with open_file(self.path) as file:
             return [self._read(file, VOLUMES[name], window) for name in names]
 
+    def _find(self, file: h5py.File, key: str) -> h5py.Dataset | None:
+        is_shared = self.frames == 1 or key == VOLUMES["vessel_mask"]
+        return file.get(f"{self.group}/{key}") or (file.get(key) if is_shared else None)
+
     def _read(self, file: h5py.File, key: str, window: tuple[slice, ...]) -> np.ndarray:
-        dataset = file.get(f"{self.group}/{key}") or file.get(key)
-        if dataset is None:
+        if (dataset := self._find(file, key)) is None:
             raise InputError(f"{self.path}: has no {key}")
         values = dataset[window].astype(np.float32, copy=False)
         if not np.isfinite(values).all():
@@ -82,7 +88,10 @@ class Example:
 
 @dataclass(frozen=True)
 class StoredSubject:
-    """A `networks.task.TrainingSubject` with its examples, the least accelerated first."""
+    """A `networks.task.TrainingSubject` with its examples, the least accelerated first.
+
+    Cardiac frames come after all the time averages.
+    """
 
     name: str
     split: str
@@ -110,6 +119,7 @@ def write_subject(
     layout: Layout = "compact",
     true_velocity: np.ndarray | None = None,
     vessel_mask: np.ndarray | None = None,
+    cines: Iterable[Result] = (),
 ) -> list[Path]:
     """Add a subject to the training set in `folder`, and return the files written.
 
@@ -122,6 +132,7 @@ def write_subject(
         layout: `compact`, or `authors` for a set that their code can read too.
         true_velocity: (3, z, y, x) in cm/s.
         vessel_mask: (z, y, x), true in vessels.
+        cines: for the compact layout. The first gives each frame's target, and the others inputs.
     """
     reference = next(results := iter(results))
     targets = _targets(name, reference, true_velocity, vessel_mask)
@@ -140,7 +151,8 @@ def write_subject(
         with _creating(paths[0], attributes) as file:
             _store(file, targets, np.float16)
             for accel, inputs in examples:
-                _store(file.create_group(f"R{accel:g}"), inputs, np.float16).attrs["accel"] = accel
+                _store(_new_group(file, accel), inputs, np.float16)
+            _store_frames(file, name, iter(cines))
         return paths
     paths = []
     for accel, inputs in examples:
@@ -148,6 +160,34 @@ def write_subject(
         with _creating(paths[-1], attributes | {"accel": accel}) as file:
             _store(file, targets | inputs, np.float32)
     return paths
+
+
+def _new_group(file: h5py.File, accel: float, frames: int = 1) -> h5py.Group:
+    """`R4`, then `R4-2` and so on for other seeds and for frames."""
+    names = (f"R{accel:g}" + f"-{count}" * (count > 1) for count in itertools.count(1))
+    group = file.create_group(next(name for name in names if name not in file))
+    group.attrs.update(accel=accel, frames=frames)
+    return group
+
+
+def _store_frames(file: h5py.File, name: str, cines: Iterator[Result]) -> None:
+    """Add an example per frame of each input. Those of one frame link to one stored target."""
+    targets = [
+        _store(file.create_group(f"frames/{number}"), _targets(name, frame, None, None), np.float16)
+        for cine in itertools.islice(cines, 1)
+        for number, frame in enumerate(_frames(cine))
+    ]
+    for cine in cines:
+        for frame, target in zip(_frames(cine), targets, strict=True):
+            accel, inputs = _inputs(frame, masked=False)
+            _store(_new_group(file, accel, len(targets)), inputs, np.float16).update(target)
+        del cine, frame  # or they would stay in memory while the next is made
+
+
+def _frames(cine: Result) -> Iterator[Result]:
+    for n in range(cine.frame_count):
+        volumes: dict[str, Any] = {name: one[n : n + 1] for name, one in cine.volumes.items()}
+        yield replace(cine, **volumes, average=None)
 
 
 def _targets(
@@ -216,7 +256,7 @@ def open_file(path: Path) -> Iterator[h5py.File]:
 
 def list_examples(path: Path, file: h5py.File) -> list[Example]:
     """Check the layout of an open file, and list its accelerations."""
-    if (version := file.attrs.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+    if (version := file.attrs.get("format_version", FORMAT_VERSION)) not in (1, FORMAT_VERSION):
         raise InputError(f"{path}: has format version {version}; upgrade radial-flow to read it")
     groups = [name for name in ("/", *file) if f"{name}/IMAGE" in file]
     if not groups or not {"VELOCITY", "WEIGHT"} <= file.keys():
@@ -225,10 +265,15 @@ def list_examples(path: Path, file: h5py.File) -> list[Example]:
     if len(shape) != 3 or not 1 <= min(shape) <= max(shape) <= MAX_SIDE:
         raise InputError(f"{path}: WEIGHT must be 3D, at most {MAX_SIDE} a side, not {shape}")
     channels = {"/VELOCITY": 3} | {f"{group}/IMAGE": 6 for group in groups}
+    channels |= {f"{group}/VELOCITY": 3 for group in groups if "VELOCITY" in file[group]}
     for key, count in channels.items():
         if (found := getattr(file[key], "shape", None)) != (*shape, count):
             raise InputError(f"{path}: {key.strip('/')} has shape {found}, not {(*shape, count)}")
-    return [Example(path, name, float(file[name].attrs.get("accel", 1)), shape) for name in groups]
+    return [
+        Example(path, name, float(about.get("accel", 1)), shape, int(about.get("frames", 1)))
+        for name in groups
+        for about in [file[name].attrs]
+    ]
 
 
 def _fingerprint(path: Path, file: h5py.File) -> str:
@@ -264,14 +309,18 @@ def find_subjects(folder: Path) -> list[StoredSubject]:
 def _describe(path: Path, split: str) -> tuple[StoredSubject, str]:
     """Return what one file holds of its subject, and the identity of its raw scan."""
     with open_file(path) as file:
-        examples = tuple(sorted(list_examples(path, file), key=lambda example: example.accel))
+        examples = tuple(sorted(list_examples(path, file), key=_order))
         identity = str(file.attrs.get("identity") or _fingerprint(path, file))
         name, simulated = str(file.attrs.get("subject", path.stem)), file.attrs.get("simulated")
         source = str(file.attrs.get("source", identity))
     return StoredSubject(name, split, bool(simulated), identity, examples), source
 
 
+def _order(example: Example) -> tuple[int, float]:
+    return example.frames, example.accel
+
+
 def _joined(first: StoredSubject, second: StoredSubject) -> StoredSubject:
-    examples = tuple(sorted(first.examples + second.examples, key=lambda example: example.accel))
+    examples = tuple(sorted(first.examples + second.examples, key=_order))
     identity = first.identity + second.identity
     return StoredSubject(first.name, first.split, first.simulated, identity, examples)

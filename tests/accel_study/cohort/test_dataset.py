@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import h5py
 import numpy as np
 import pytest
 
 import recon
-from accel_study import load_manifest, make_dataset, simulate
+from accel_study import Cohort, Subject, load_manifest, load_model, make_dataset, simulate
+from accel_study.three_point.channels import mean_absolute, to_channels
+from accel_study.three_point.task import ThreePointTask
 from accel_study.three_point.training_set import find_subjects
 from accel_study.workflows import dataset
 from recon.formats.nifti import read_nifti, write_nifti
@@ -123,3 +127,32 @@ def test_a_raw_file_in_the_way_is_never_overwritten(make, saved, tmp_path):
     edit(saved / "data_manifest.yaml", "sim-1000/MRI_Raw.h5", "../set/train/sim-1000.h5")
     assert "is an input" in make(overwrite=True).failed["sim-1000"]
     assert raw.read_bytes() == before
+
+
+def test_a_set_holds_several_seeds_and_cardiac_frames_to_train_on(tmp_path):
+    protocol = Protocol(matrix=24, voxel_size_mm=2, coils=2, spokes=600)
+    subjects = [Subject("a", 1, "train", protocol=protocol)]
+    options = {"accels": [2], "seeds": "0,1", "settings": recon.Settings(frames=3)}
+    make_dataset(Cohort(subjects), tmp_path / "set", **options).check()
+    (stored,) = find_subjects(tmp_path / "set")
+    kinds = [(example.frames, example.accel) for example in stored.examples]
+    assert kinds == [(1, 1), (1, 2), (1, 2), *[(3, 1)] * 3, *[(3, 2)] * 6]
+    assert len({example.read("image").tobytes() for example in stored.examples}) == 12
+
+    scan, last = subjects[0].with_pulse().load()[0], stored.examples[-1]
+    target = recon.reconstruct(scan, recon.Settings(frames=3)).velocity[2] / 80
+    np.testing.assert_allclose(last.read("velocity"), target, atol=1e-3)
+    fast = recon.reconstruct(scan, recon.Settings(2, seed=1, frames=3, method="gridding"))
+    encodes = fast.three_point_input[2]
+    image = to_channels(encodes) / mean_absolute(encodes)
+    np.testing.assert_allclose(last.read("image"), image, rtol=2e-3, atol=1e-3)
+    assert last.has("vessel_mask")
+    assert not last.has("true_velocity")
+
+    task = ThreePointTask(load_model().recipe, [stored])
+    frames = replace(stored, examples=stored.examples[3:])
+    assert all(
+        one.isfinite().all() for one in task.draw_block(frames, np.random.default_rng(0), True)
+    )
+    with pytest.raises(InputError, match="one seed and no frames"):
+        make_dataset(Cohort(subjects), tmp_path / "other", layout="authors", **options)
