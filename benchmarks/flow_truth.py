@@ -45,7 +45,7 @@ def scored(result: recon.Result, adult: Adult, **labels: Any) -> pd.DataFrame:
     flow, frames = measure_flow(result), result.frame_count
     table, true = flow.branches.copy(), list(true_waveforms(flow, adult, frames))
     net, reach = table["net_flow_ml_s"], table["net_flow_uncertainty_ml_s"]
-    is_main = table["vessel"].isin(MAIN_VESSELS)
+    is_main = table["branch"].isin([flow.tree.names.get(name) for name in MAIN_VESSELS])
     table["kind"] = np.where(is_main, "main vessels", "other branches")
     table["covered"] = abs(net - np.mean(true, axis=1)) <= reach
     table["uncertainty_percent"] = 100 * reach / net

@@ -71,5 +71,8 @@ def _share_out(blood: Blood, tree: VesselTree) -> np.ndarray:
     point_at = np.full(len(blood.mask) + 1, -1)
     if not near.size:
         return point_at[:-1]
-    point_at[voxel[near]] = near
-    return point_at[np.maximum(spread(blood.mask.costs, np.unique(voxel[near]))[2], -1)]
+    # Of the points in one voxel the nearest wins, whichever way their centreline runs.
+    near = near[np.argsort(distance[near], kind="stable")]
+    sources, first = np.unique(voxel[near], return_index=True)
+    point_at[sources] = near[first]
+    return point_at[np.maximum(spread(blood.mask.costs, sources)[2], -1)]

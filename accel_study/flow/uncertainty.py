@@ -20,6 +20,8 @@ from accel_study.flow.tree import PLANE_SPACING_MM
 SCAN_NOISE, OWN_SCATTER, OFFSET = 2.4, 2.3, 3.2
 LEAST_SHARE, THREE_POINT_SHARE = 0.03, 0.04
 """Of the flow: for dephasing and uneven signal in the lumen, and for a network's bias."""
+THREE_POINT_FACTOR = 1.8
+"""A network's errors run smoothly along a vessel, so its planes agree better than they should."""
 WIDE_VOXELS, SHARE_PER_VOXEL = 1.4, 0.25
 """The share of the flow that partial volume leaves in doubt grows below this radius."""
 JUNCTION_PLANES = 0.8
@@ -37,13 +39,14 @@ def flow_uncertainty(
     correlated = max(1, CORRELATED_VOXELS * voxel_mm / PLANE_SPACING_MM)
     noise_cm_s = _noise_cm_s(cuts.values(), math.ceil(0.75 * correlated))
     offset_cm_s = attributes.get("quality_static_offset_cm_s", USUAL_OFFSET_CM_S)
-    network = THREE_POINT_SHARE if "model_notice" in attributes else 0
+    is_inferred = "model_notice" in attributes
+    network, factor = (THREE_POINT_SHARE, THREE_POINT_FACTOR) if is_inferred else (0, 1)
     found = {}
     for number, cut in cuts.items():
         flow, net = cut.flow_ml_s.mean(axis=1), cut.net_flow_ml_s
         averaging = (1 + (len(flow) - 1) / correlated) ** -0.5
         narrowness = max(0, WIDE_VOXELS - np.median(cut.width_voxels))
-        found[number] = math.hypot(
+        found[number] = factor * math.hypot(
             SCAN_NOISE * noise_cm_s * np.median(cut.sensitivity) * averaging,
             OWN_SCATTER * SD_PER_MAD * np.median(np.abs(flow - net)) * averaging,
             OFFSET * offset_cm_s * np.median(cut.area_mm2) / MM2_PER_CM2,

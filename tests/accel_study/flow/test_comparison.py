@@ -59,10 +59,14 @@ def test_a_simulated_subjects_vessels_are_found_grouped_and_measured():
         scan([])[0], geometry=truth.geometry, magnitude=ones, velocity=truth.velocity[None]
     )
     flow = measure_flow(result, truth.vessel_mask, {v.name: v.centreline_mm for v in truth.vessels})
+    again = measure_flow(result, truth.vessel_mask, tree=flow.tree).planes["flow_ml_s"]
+    assert again.to_numpy() == approx(flow.planes["flow_ml_s"].to_numpy(), rel=1e-3, abs=1e-4)
     measured = flow.branches.set_index("vessel")["net_flow_ml_s"]
     for vessel in truth.vessels:
         assert measured[vessel.name] == approx(vessel.flow_ml_s, rel=0.03)
-    table = flow_agreement(pair_flows(flow, flow)).query("measure == 'net_flow_ml_s'")
+    pairs = pair_flows(flow, flow)
+    pairs = pairs[pairs["vessel"].isin([vessel.name for vessel in truth.vessels])]
+    table = flow_agreement(pairs).query("measure == 'net_flow_ml_s'")
     counts = dict(zip(table["group"], table["n"], strict=True))
     assert counts == {"all": 13, "large arteries": 3, "small arteries": 6, "sinuses": 4}
 
