@@ -15,6 +15,9 @@ from recon.velocity.cine import Changes, Request, phase_waveforms
 from recon.velocity.decoding import Decoder
 from recon.velocity.encoding import three_point_encodes
 
+LEAST_FLOW = 0.4
+"""Of the tissue's magnitude, in the angiogram. What wraps below it is noise in a dark voxel."""
+
 NEAR = 0.25
 """Of a turn. A waveform's mean phase lies this close to the time average's, unless it swings so
 far that the average has no meaning."""
@@ -44,11 +47,14 @@ def decode_changes(
     if average.image is not None:
         values["image"] = images[:, 0]
     if average.velocity is not None:
-        assert average.venc_cm_s
+        assert average.venc_cm_s and decoding.background
         wrapped, unwrapped = _velocities(cines[0], average, decoding)
-        values["velocity"] = unwrapped if unwrap else wrapped
+        mean = {name: volume.mean(axis=0)[None] for name, volume in values.items()}
+        speed = np.sqrt(np.square(unwrapped).mean(axis=0))[None]
+        flow = voxel_angiogram(mean | {"velocity": speed}, average.venc_cm_s)[0]
+        is_vessel = flow > LEAST_FLOW * decoding.background.tissue_level
+        values["velocity"] = np.where(is_vessel & unwrap, unwrapped, wrapped)
         values["angiogram"] = voxel_angiogram(values, average.venc_cm_s)
-        is_vessel = values["angiogram"].mean(axis=0) > 0.3 * values["magnitude"].mean(axis=0)
         is_aliased = (np.abs(unwrapped - wrapped) > 0.5 * average.venc_cm_s).any(axis=1)
         worst = is_aliased[:, is_vessel].sum(axis=1).max() / max(is_vessel.sum(), 1)
         attributes["quality_aliased_share"] = float(worst)

@@ -70,6 +70,10 @@ class Nufft:
         other._set_trajectory(k)
         return other
 
+    def release(self) -> None:
+        """Hand back the shared work space. The next transform takes it again."""
+        self._transform.release()
+
     def coil_groups(self, coil_count: int) -> Iterator[slice]:
         """The coils that are transformed together. Read a file by these to lose no speed."""
         start = 0

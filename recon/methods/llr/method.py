@@ -22,7 +22,7 @@ from recon.methods.llr.frames import coarse_changes
 from recon.methods.llr.mean_flow import BLOOD_RAD, flow_phases, quieter
 from recon.methods.llr.noise import FrameNoise
 from recon.methods.llr.remainder import add_remainder
-from recon.methods.llr.support import Support
+from recon.methods.llr.support import FAINTEST, Support
 from recon.methods.llr.waveforms import scaled_flow
 from recon.methods.scattered import unit
 from recon.methods.vessels import Vessels
@@ -41,6 +41,7 @@ class LocallyLowRank(Gridding):
         self, imaging: Imaging, average: Array, requests: Sequence[Request]
     ) -> list[Changes]:
         assert imaging.gating
+        imaging.selections[0].work_space.release()
         grid = CoarseGrid(average.shape[1:])
         coarse = np.stack([to_host(image) for image in in_threads(grid.restrict, average)])
         frames = coarse_changes(imaging, grid, vessel_images(coarse, imaging.calibration_encodes))
@@ -79,7 +80,7 @@ def fit_cine(
     scale = np.float32(1 / _tissue_level(np.abs(coarse[encodes]).mean(axis=0)))
     coarse, cines = coarse[encodes] * scale, [frames[encode] for encode in encodes]
     noise = FrameNoise.of(cines, scale)
-    support = Support.find(coarse, cines, noise)
+    support = Support.find(coarse, cines, scale, noise)
     if not support.is_active.any():
         nothing = np.zeros((frames.shape[1], len(encodes), 0), np.complex64)
         return Changes(np.zeros(0, int), nothing)
@@ -96,8 +97,11 @@ def fit_cine(
     mean = quieter(mean * scale * static.conj(), vessels, along, noise.voxel_variance)
     pulsing = vessels.interpolate(support.pulsing)
     phases = flow_phases(mean, request, vessels.voxels, along, pulsing)
+    brightness = np.abs(mean).mean(axis=1)
+    has_phase = np.clip(brightness / FAINTEST - 1, 0, 1)  # that of bone and air is noise
+    phases *= has_phase[:, None]
     speed = np.sqrt(np.square(phases).mean(axis=1))
-    profile = (speed + BLOOD_RAD * (0.2 + pulsing)) * np.abs(mean).mean(axis=1)
+    profile = (speed + BLOOD_RAD * (0.2 + pulsing)) * brightness * (has_phase + 0.01)
     mean *= static
 
     changes = scaled_flow(mean, phases, evidence, vessels, iterations)

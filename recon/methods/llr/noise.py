@@ -12,6 +12,8 @@ BLOCK = 4
 BLURRED_NOISE = 0.0088
 """The share of a radial image's noise variance that the coarse grid's blur leaves."""
 
+FLICKER, USUAL_EXCESS = 10.0, 1.4
+
 FLOOR = 1e-6
 """Of the strongest mode's variance, so that a scan with no noise can be whitened too."""
 
@@ -55,6 +57,20 @@ class FrameNoise:
     def level_at(self, cells: tuple[np.ndarray, ...]) -> np.ndarray:
         """(mode, ...) the whitened variance at cells' (z, y, x) indices."""
         return self.levels[(slice(None), *(index // (2 * BLOCK) for index in cells))]
+
+
+def flicker_factor(quick_energy: np.ndarray) -> np.ndarray:
+    """By how much to raise the noise variance, given the whitened energy of the quick harmonics.
+
+    A bright edge, such as the scalp, flickers with the spokes across it. That is one random waveform
+    for a whole patch, so only its spectrum tells it from a pulse.
+    """
+    return 1 + FLICKER * np.maximum(quick_energy - USUAL_EXCESS, 0)
+
+
+def is_quick(order: np.ndarray) -> np.ndarray:
+    """Mark the harmonics that hold next to nothing of a pulse. With few frames there are none."""
+    return order >= max(0.6 * order.max(), 3)
 
 
 def _block_means(energy: np.ndarray) -> np.ndarray:

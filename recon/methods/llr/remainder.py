@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from recon.methods.llr.evidence import Evidence, harmonics
+from recon.methods.llr.noise import flicker_factor, is_quick
 from recon.methods.scattered import apply
 from recon.methods.vessels import BLOCK_WEIGHT, Vessels
 
@@ -64,7 +65,8 @@ def _sharpened(
 def _significant(residual: np.ndarray, evidence: Evidence, vessels: Vessels) -> np.ndarray:
     """Keep the waveforms of a white (cell, mode, frame) residual that stand out locally."""
     cells, _, frames = residual.shape
-    basis, flat = harmonics(frames)[0], residual.reshape(-1, frames)
+    (basis, order), flat = harmonics(frames), residual.reshape(-1, frames)
+    quick = (flat @ basis[is_quick(order)].T.astype(np.complex64)).reshape(*residual.shape[:2], -1)
     _, modes = np.linalg.eigh(basis @ (flat.conj().T @ flat).real @ basis.T)
     waveforms = (basis.T @ modes).astype(np.complex64)  # the weakest first
     parts = (flat @ waveforms).reshape(cells, -1, frames - 1)
@@ -72,10 +74,12 @@ def _significant(residual: np.ndarray, evidence: Evidence, vessels: Vessels) -> 
     margin = np.full((1, 1), MARGIN, np.float32)
     for group in evidence.noise.mode_groups:
         energy = np.square(np.abs(parts[:, group])).mean(axis=1)
-        # Some frames have more streaks than others, and a bright vessel makes streaks of its own.
-        usual = np.maximum(np.median(apply(pool, energy), axis=0), 1)
+        usual = np.maximum(np.median(apply(pool, energy), axis=0), 1)  # frames differ in streaks
         near = 1 + apply(pool, energy / usual - 1)
-        noise = np.maximum(near[:, : frames // 3].sum(axis=1) / max(frames // 3, 1), 1)
+        unrest = np.square(np.abs(quick[:, group])).mean(axis=1).sum(axis=1) / max(
+            quick.shape[2], 1
+        )
+        noise = flicker_factor(1 + apply(pool, unrest - 1))
         least = evidence.strictness * noise[:, None] * (1 + margin)
         energy = np.minimum(near, 1 + 1.5 * apply(pool, near - 1))  # a vessel is never one spot
         kept = np.maximum(1 - (least / np.maximum(energy, 1e-3)) ** 2, 0)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from recon.methods.coarse import CoarseGrid
-from recon.methods.llr.noise import FrameNoise
+from recon.methods.llr.noise import FrameNoise, flicker_factor, is_quick
 from recon.methods.scattered import unit
 from recon.plumbing.threads import in_threads, split
 
@@ -42,11 +42,13 @@ class Support:
     static: np.ndarray
 
     @classmethod
-    def find(cls, average: np.ndarray, changes: list[np.ndarray], noise: FrameNoise) -> Self:
-        """Take each encode's (z, y, x) average, with tissue at 1, and (frame, z, y, x) changes."""
+    def find(
+        cls, average: np.ndarray, changes: list[np.ndarray], scale: np.float32, noise: FrameNoise
+    ) -> Self:
+        """Take each encode's average, with tissue at 1, and changes that `scale` brings to that."""
         magnitude = np.abs(average).mean(axis=0)
         is_signal = magnitude > FAINTEST
-        pulse = _pulse_scores(changes, noise, is_signal)
+        pulse = _pulse_scores(changes, scale, noise, is_signal)
         is_moving = pulse > PULSING
         for _ in range(2):  # the second time without the vessels
             static = _static(average, np.minimum(magnitude, 1) ** 2, is_moving)
@@ -71,25 +73,34 @@ def _static(average: np.ndarray, weight: np.ndarray, is_moving: np.ndarray) -> n
     return np.stack(in_threads(smooth, average))
 
 
-def _pulse_scores(changes: list[np.ndarray], noise: FrameNoise, where: np.ndarray) -> np.ndarray:
+def _pulse_scores(
+    changes: list[np.ndarray], scale: np.float32, noise: FrameNoise, where: np.ndarray
+) -> np.ndarray:
     """How far the first two harmonics exceed the noise, in the encodes' differences or sum."""
     frames = len(changes[0])
     order = np.abs(np.fft.fftfreq(frames, 1 / frames))
-    slow = np.fft.fft(np.eye(frames))[(order > 0) & (order <= 2)].astype(np.complex64)
-    energy = np.empty((len(changes), *where.shape), np.float32)
-
-    scale = 1 / (np.abs(changes[0][0]).max() or np.float32(1))  # squares must stay in range
+    bands = np.stack([(order > 0) & (order <= 2), is_quick(order)])
+    rows = np.fft.fft(np.eye(frames), norm="ortho")[bands.any(axis=0)] * scale
+    means = bands[:, bands.any(axis=0)] / np.maximum(bands.sum(axis=1, keepdims=True), 1)
+    rows, means = rows.astype(np.complex64), means.astype(np.float32)
+    energy = np.empty((len(changes), 2, *where.shape), np.float32)
 
     def measure(planes: slice) -> None:
-        harmonics = [scale * slow @ cine[:, planes].reshape(frames, -1) for cine in changes]
-        modes = np.tensordot(noise.whitening, np.stack(harmonics), 1)
-        energy[:, planes] = np.square(np.abs(modes)).sum(axis=1).reshape(energy[:, planes].shape)
+        harmonics = [rows @ cine[:, planes].reshape(frames, -1) for cine in changes]
+        modes = np.tensordot(noise.whitening, np.stack(harmonics), 1).view(np.float32)
+        power = means @ np.square(modes, out=modes)
+        energy[:, :, planes] = (power[..., ::2] + power[..., 1::2]).reshape(
+            energy[:, :, planes].shape
+        )
 
     in_threads(measure, split(len(where), 1))
-    energy /= noise.level_at(np.ix_(*map(np.arange, where.shape)))
+    energy /= noise.level_at(np.ix_(*map(np.arange, where.shape)))[:, None]
 
     def pooled_scores(modes: slice) -> np.ndarray:
-        return _scores(ndimage.gaussian_filter(energy[modes].mean(axis=0), 0.7), where)
+        slow, quick = ndimage.gaussian_filter(
+            energy[modes].mean(axis=0), 0.7, radius=1, axes=(1, 2, 3)
+        )
+        return _scores(slow / flicker_factor(quick), where)
 
     return np.max(in_threads(pooled_scores, noise.mode_groups), axis=0)
 

@@ -54,6 +54,9 @@ class CpuTransform:
         coil_bytes = 8 * z.cells * y.voxels * self._padded_x
         self.group_sizes = [n for n in (8, 4, 2) if n * coil_bytes <= HYBRID_BYTES] + [1]
 
+    def release(self) -> None:
+        self._buffers.clear()
+
     def plan(self, k: np.ndarray) -> SortedSamples:
         return sort_samples(k, self._axes)
 

@@ -64,6 +64,9 @@ class CudaTransform:
         coil_bytes = 8 * BYTES_PER_GRID_BYTE * math.prod(self._periods)
         self.group_sizes = [n for n in (8, 4, 2) if n * coil_bytes <= card.free_bytes] + [1]
 
+    def release(self) -> None:
+        """Nothing is held here: the pool gives its blocks to whatever needs them next."""
+
     def plan(self, k: Array) -> SortedSamples:
         xp = self._card.xp
         positions = xp.stack([axis.position(k[:, 2 - i]) for i, axis in enumerate(self._axes)], 1)
