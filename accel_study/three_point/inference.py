@@ -83,8 +83,15 @@ def infer_parts(
         if correct_background:
             velocity = remove_offset(velocity, magnitude, venc)
         vessels = _by_slab(partial(angiogram, venc_cm_s=venc), magnitude, velocity)
-        volumes = (volume[None] for volume in (magnitude, velocity, vessels, encodes))
-        return Result(result.geometry, *volumes, venc_cm_s=venc, attributes=attributes)
+        return Result(
+            result.geometry,
+            magnitude=magnitude[None],
+            velocity=velocity[None],
+            angiogram=vessels[None],
+            three_point_input=encodes[None],
+            venc_cm_s=venc,
+            attributes=attributes,
+        )
 
     average = infer_frame(result.time_average.volumes["three_point_input"][0])
     field = VelocityField(*(average.volumes[name][0] for name in VelocityField._fields))
@@ -117,7 +124,7 @@ def _moments(attributes: Mapping[str, Any]) -> np.ndarray:
 
 def _predict(encodes: np.ndarray, model: Model, result: Result, gains: np.ndarray) -> np.ndarray:
     """(3, z, y, x) gains · v in venc. On a mirrored, stretched grid that is a true flow again."""
-    mirrored = tuple(3 - np.flatnonzero(gains < 0))
+    mirrored = tuple(3 - axis for axis in range(3) if gains[axis] < 0)
     velocity = predict_velocity(
         np.ascontiguousarray(np.flip(encodes, mirrored)),
         model,

@@ -28,7 +28,7 @@ def write_result(path: str | Path, frames: Result | Iterable[Part], frame_count:
     """Write a result atomically, or `frame_count` frames as they arrive, holding one at a time."""
     with atomic_hdf5(Path(path)) as file:
         if isinstance(frames, Result):
-            frames, frame_count = [frames], frames.frame_count
+            frame_count, frames = frames.frame_count, [frames]
 
         def store(name: str, volume: Array, start: int) -> Array:
             if isinstance(volume, SparseFrames):

@@ -82,7 +82,8 @@ def _draw_waveform(panel: Axes, result: Result) -> None:
         first, *others = np.asarray(average.three_point_input[0])
         strength = np.asarray(sum(np.abs(image - first) for image in others))
     else:
-        strength = np.asarray(average.volumes.get("angiogram", average.magnitude)[0])
+        name = "magnitude" if average.angiogram is None else "angiogram"
+        strength = np.asarray(average.volumes[name][0])
     count = min(WAVEFORM_VOXELS, 1 + strength.size // 2000)
     voxels = np.sort(np.argpartition(strength.ravel(), -count)[-count:])
     if result.velocity is not None:

@@ -112,6 +112,8 @@ def _upload(array, *arguments, **options):
 
 
 def install(monkeypatch):
+    import sigpy  # noqa: F401  (it looks for CuPy once, and must not find this one)
+
     cupy = _DeviceModule(np)
     cupy.asarray = _upload
     cupy.cuda = SimpleNamespace(runtime=SimpleNamespace(memGetInfo=lambda: (8e10, 8e10)))

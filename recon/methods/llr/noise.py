@@ -12,7 +12,7 @@ BLOCK = 4
 BLURRED_NOISE = 0.0088
 """The share of a radial image's noise variance that the coarse grid's blur leaves."""
 
-FLICKER, USUAL_EXCESS = 10.0, 1.4
+FLICKER, USUAL_EXCESS = 6.0, 1.4
 
 FLOOR = 1e-6
 """Of the strongest mode's variance, so that a scan with no noise can be whitened too."""
@@ -62,8 +62,8 @@ class FrameNoise:
 def flicker_factor(quick_energy: np.ndarray) -> np.ndarray:
     """By how much to raise the noise variance, given the whitened energy of the quick harmonics.
 
-    A bright edge, such as the scalp, flickers with the spokes across it. That is one random waveform
-    for a whole patch, so only its spectrum tells it from a pulse.
+    A bright edge, such as the scalp, flickers with the spokes across it. That is one random
+    waveform for a whole patch, so only its spectrum tells it from a pulse.
     """
     return 1 + FLICKER * np.maximum(quick_energy - USUAL_EXCESS, 0)
 

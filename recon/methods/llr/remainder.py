@@ -45,7 +45,7 @@ def add_remainder(
     for _ in range(ROUNDS):
         added = _sharpened(wanted, profile, spread, gather)
         # What was found is the better profile, above all where there is no mean flow to give one.
-        profile = np.sqrt(np.square(np.abs(added)).mean(axis=(1, 2))) + 0.1 * profile
+        profile = (np.sqrt(np.square(np.abs(added)).mean(axis=(1, 2))) + 0.1 * profile) ** 1.5
     changes[voxels] += added
 
 
