@@ -7,11 +7,14 @@ from scipy.optimize import linear_sum_assignment
 
 from accel_study.naming.graph import VesselGraph
 from accel_study.naming.model import NamingModel, shipped_model
-from accel_study.naming.vessels import MAIN_VESSELS, VESSELS
+from accel_study.naming.vessels import CIRCLE, MAIN_VESSELS, VESSELS
 
-MIN_CONFIDENCE = 0.6
+MIN_CONFIDENCE = 0.5
 HEAD_VESSELS, HEAD_CONFIDENCE = 3, 0.9
 """A graph is a head only if this many of the main vessels are this sure."""
+
+FORK_ODDS = 3
+"""The training labels leave out many forks of the circle, so the network underrates them."""
 
 AMPLE_LENGTH_RADII = 7
 _READ_AT_START = [n for n, name in enumerate(VESSELS) if name[1:] in ("MCA", "ACA", "PCA")]
@@ -99,7 +102,9 @@ def _course(graph: VesselGraph, edge: int, belief: np.ndarray) -> tuple[int, ...
 def find_landmarks(graph: VesselGraph, model: NamingModel | None = None) -> np.ndarray:
     """(node,) indices into `LANDMARKS`: the likeliest set in which none is found twice."""
     nodes = (model or shipped_model()).beliefs(graph)[0]
-    gain = (nodes[:, 1:] - nodes[:, :1]).clip(0)
+    gain = nodes[:, 1:] - nodes[:, :1]
+    gain[:, : len(CIRCLE)] += np.log(FORK_ODDS)
+    gain = gain.clip(0)
     node, landmark = linear_sum_assignment(gain, maximize=True)
     found = np.zeros(len(nodes), int)
     found[node] = (landmark + 1) * (gain[node, landmark] > 0)

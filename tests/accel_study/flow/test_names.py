@@ -27,7 +27,7 @@ def test_a_simulated_head_is_named_as_its_truth_would_name_it(head):
     true = name_branches(flow.tree, {vessel.name: vessel.centreline_mm for vessel in truth.vessels})
     for name in MAIN_VESSELS:
         assert true.names[name] in flow.tree.course(name), name
-        assert 0.6 <= flow.tree.confidence[name] <= 1
+        assert 0.5 <= flow.tree.confidence[name] <= 1
 
 
 def test_a_users_name_wins_over_its_namesake_and_over_its_branch(head):

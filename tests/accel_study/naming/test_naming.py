@@ -43,7 +43,7 @@ def turned(graph, degrees):
 def test_a_textbook_head_gets_every_name():
     vessels = name_vessels(graph_of(head()))
     assert {name: vessel.edge for name, vessel in vessels.items()} == right_names(head())
-    assert all(0.6 <= vessel.confidence <= 1 for vessel in vessels.values())
+    assert all(0.5 <= vessel.confidence <= 1 for vessel in vessels.values())
     carotid = right_names(head())["RICA"]
     assert vessels["RICA"].course == (carotid, carotid + 1)
 
