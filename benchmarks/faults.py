@@ -56,8 +56,8 @@ def tubes() -> Specimen:
     return Specimen(faults.scan_tubes, scanner, faults.tube_axes_mm(), blood, abs(velocity).max())
 
 
-def head(seed: int, matrix: int, spokes: int) -> Specimen:
-    usual = Protocol(matrix, 64 / matrix, coils=4, spokes=spokes, version=2)
+def head(seed: int, matrix: int, spokes: int, snr: float) -> Specimen:
+    usual = Protocol(matrix, 64 / matrix, coils=4, spokes=spokes, snr=snr, version=2)
     truth = simulate_subject(seed, usual).truth
     names = {one.name: one.centreline_mm for one in truth.vessels if one.name in MAIN_VESSELS}
     peak = float(np.quantile(np.abs(truth.velocity[:, truth.vessel_mask]).max(axis=0), 0.999))
@@ -196,12 +196,13 @@ def flows(
     seeds: str = "3000,3001",
     matrix: int = 64,
     spokes: int = 3000,
+    snr: float = 30,
     only: str = "",
     off: bool = False,
 ) -> None:
     """Print the worst change in a named vessel's flow, measured on the faultless scan's planes."""
     specimens = {"tubes": tubes} | {
-        f"head {seed}": partial(head, int(seed), matrix, spokes)
+        f"head {seed}": partial(head, int(seed), matrix, spokes, snr)
         for seed in seeds.split(",")
         if seed
     }
