@@ -5,6 +5,7 @@ python benchmarks/faults.py harm       # what the corrections do to faultless sc
 python benchmarks/faults.py cost FILE  # the processor time that they add
 """
 
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -199,9 +200,10 @@ def flows(
     snr: float = 30,
     only: str = "",
     off: bool = False,
+    with_tubes: bool = True,
 ) -> None:
     """Print the worst change in a named vessel's flow, measured on the faultless scan's planes."""
-    specimens = {"tubes": tubes} | {
+    specimens = ({"tubes": tubes} if with_tubes else {}) | {
         f"head {seed}": partial(head, int(seed), matrix, spokes, snr)
         for seed in seeds.split(",")
         if seed
@@ -211,7 +213,7 @@ def flows(
     for label, make in specimens.items():
         specimen, references = make(), {}
         for name, fault in all_faults(specimen.peak_cm_s).items():
-            if only.lower() not in name.lower():
+            if not re.search(only, name, re.IGNORECASE):
                 continue
             sound = replace(specimen.scanner, **fault.shared)
             frames = FRAMES if sound.pulsatile else 1
