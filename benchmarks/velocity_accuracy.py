@@ -9,7 +9,6 @@ import numpy as np
 
 import recon
 from recon import Settings
-from recon.scan import RawScan
 from recon.simulation import VALIDATION_SEEDS, Protocol, simulate_subject
 from recon.velocity.encoding import ENCODINGS
 
@@ -31,33 +30,14 @@ def encodings(seed: int) -> dict[str, float]:
     return figures
 
 
-def delays(seed: int) -> dict[str, float]:
-    def magnitude(scan: RawScan, settings: Settings) -> np.ndarray:
-        return recon.reconstruct(scan, settings).magnitude
-
-    true = tuple(np.random.default_rng(seed).uniform(-1.5, 1.5, 3).tolist())
-    clean = simulate_subject(seed, PROTOCOL).scan
-    delayed = simulate_subject(seed, replace(PROTOCOL, gradient_delays=true)).scan
-    figures = {}
-    for name, scan, truth in (("none", clean, (0, 0, 0)), ("up to 1.5", delayed, true)):
-        for accel in (1, 6):
-            result = recon.reconstruct(scan, Settings(accel, correct_delays=True))
-            error = np.abs(result.attributes["gradient_delays_samples"] - np.diag(truth)).max()
-            figures[f"delays {name}, {accel}×: largest error, samples"] = error
-    reference = magnitude(clean, Settings())
-    head = reference > reference.mean()
-    for correct in (False, True):
-        change = (magnitude(delayed, Settings(correct_delays=correct)) - reference)[head]
-        figures[f"magnitude error, corrected {correct}"] = rms(change) / rms(reference[head])
-    return figures
-
-
 def gating(seed: int) -> dict[str, float]:
     subject = simulate_subject(seed, replace(PROTOCOL, pulsatile=True))
     vessels, truth = subject.truth.vessel_mask, subject.truth.velocity_frames(10)
     figures = {}
     for sharing in (0, 2):
-        result = recon.reconstruct(subject.scan, Settings(frames=10, view_sharing=sharing))
+        result = recon.reconstruct(
+            subject.scan, Settings(frames=10, view_sharing=sharing, method="gridding")
+        )
         measured, true = (
             (velocity * subject.truth.velocity)[..., vessels].sum(axis=(1, 2))
             for velocity in (result.velocity, truth)
@@ -87,7 +67,7 @@ def unwrapping(seed: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    for study in (encodings, delays, gating, unwrapping):
+    for study in (encodings, gating, unwrapping):
         subjects = [study(seed) for seed in SEEDS]
         for label in subjects[0]:
             print(f"{label:60}", *(f"{figures[label]:8.4f}" for figures in subjects), flush=True)
