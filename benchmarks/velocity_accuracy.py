@@ -1,9 +1,11 @@
 """Errors of the sampling and velocity stages on simulated subjects, through `recon.reconstruct`.
 
-python benchmarks/velocity_accuracy.py
+python benchmarks/velocity_accuracy.py [STUDY ...]
 """
 
+import sys
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -53,21 +55,35 @@ def gating(seed: int) -> dict[str, float]:
 
 
 def unwrapping(seed: int) -> dict[str, float]:
-    protocol = replace(PROTOCOL, pulsatile=True, spokes=12000)
-    subject = simulate_subject(seed, protocol)
-    truth = subject.truth.velocity_frames(10)[..., subject.truth.vessel_mask]
-    venc = float(np.quantile(np.abs(truth).max(axis=(0, 1)), 0.99)) / 1.8
-    scan = simulate_subject(seed, replace(protocol, venc_cm_s=venc)).scan
-    figures = {}
-    for unwrap in (False, True):
-        velocity = recon.reconstruct(scan, Settings(frames=10, unwrap=unwrap)).velocity
-        wrong = np.abs(velocity[..., subject.truth.vessel_mask] - truth).max(axis=1) > venc
-        figures[f"share of vessel voxels a wrap off, unwrap {unwrap}"] = wrong.mean()
+    truth = simulate_subject(seed, PROTOCOL).truth
+    true, figures = truth.velocity[:, truth.vessel_mask], {}
+    for peak in (1.17, 1.5):
+        venc = float(np.quantile(np.abs(true).max(axis=0), 0.99)) / peak
+        scan = simulate_subject(seed, replace(PROTOCOL, venc_cm_s=venc)).scan
+        for unwrap in (False, True):
+            velocity = recon.reconstruct(scan, Settings(unwrap=unwrap)).velocity[0]
+            wrong = np.abs(velocity[:, truth.vessel_mask] - true).max(axis=0) > venc
+            figures[f"peak {peak} venc, unwrap {unwrap}: share of vessels a wrap off"] = (
+                wrong.mean()
+            )
+    return figures
+
+
+def noise(seed: int) -> dict[str, float]:
+    subject, figures = simulate_subject(seed, PROTOCOL), {}
+    for method, accel in product(("gridding", "sense"), (1, 4)):
+        result = recon.reconstruct(subject.scan, Settings(accel, method=method))
+        error = (result.velocity[0] - subject.truth.velocity)[:, subject.truth.vessel_mask]
+        figures[f"{method}, {accel}×: vessel RMSE, cm/s"] = rms(error)
+        for name in ("quality_vessel_noise_cm_s", "quality_snr"):
+            figures[f"{method}, {accel}×: {name}"] = result.attributes[name]
     return figures
 
 
 if __name__ == "__main__":
-    for study in (encodings, gating, unwrapping):
+    for study in (encodings, gating, unwrapping, noise):
+        if sys.argv[1:] and study.__name__ not in sys.argv[1:]:
+            continue
         subjects = [study(seed) for seed in SEEDS]
         for label in subjects[0]:
             print(f"{label:60}", *(f"{figures[label]:8.4f}" for figures in subjects), flush=True)

@@ -71,6 +71,7 @@ def flow_quality(
     noise = max(noise, in_tissue)
     moments = parameters.first_moments
     gain = np.linalg.norm(np.linalg.pinv(moments - moments.mean(axis=0))) / np.sqrt(3)
+    figures.setdefault("quality_vnr", 0.0)  # no vessel stands out
     figures["quality_velocity_noise_cm_s"] = noise
     figures["quality_snr"] = float(gain * parameters.venc_cm_s / (np.pi * noise))
     is_static = spread.max(axis=0) < 4 * in_tissue

@@ -32,6 +32,9 @@ CLEAR_GAIN = 0.5
 LEAST_GAIN_RAD = 0.003
 """RMS. A thousandth of venc is not worth ten more terms."""
 
+LEAST_GAIN_OVER_SCATTER = 0.13
+"""Streaks leave smooth errors of up to this share of the voxels' scatter, which blocks share."""
+
 
 def refine(
     images: np.ndarray, weight: np.ndarray, step: int, fit: BackgroundFit
@@ -50,12 +53,14 @@ def refine(
     design = cubic.monomials((2 * points + 1) / size[:, None] - 1).T
     if fit == "second-order":
         design = design[:, : cubic.QUADRIC_TERMS]
-    phases, weights, terms = _static_phases(images[:, *box], weight[box], points, design)
+    phases, weights, terms, scatter = _static_phases(images[:, *box], weight[box], points, design)
     terms = biweight(design, phases, weights, terms)
     if fit == "auto":
         blocks = points * np.clip(size // LEAST_BLOCK, 1, BLOCKS)[:, None] // size[:, None]
         block = np.ravel_multi_index(tuple(blocks), (BLOCKS,) * 3)
-        if not _is_asked_for(design, phases, static_weights(design, phases, weights, terms), block):
+        static = static_weights(design, phases, weights, terms)
+        least_rad = max(LEAST_GAIN_RAD, LEAST_GAIN_OVER_SCATTER * scatter)
+        if not _is_asked_for(design, phases, static, block, least_rad):
             second = slice(cubic.QUADRIC_TERMS)
             terms = biweight(design[:, second], phases, weights, terms[second])
     middle = [side.start for side in box] + (size - 1) / 2
@@ -65,16 +70,16 @@ def refine(
 
 def _static_phases(
     images: np.ndarray, weight: np.ndarray, points: np.ndarray, design: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return (point, map) phases of static tissue, their (point,) weights, and a rough fit."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """Return static (point, map) phases, their weights, a rough fit, and the scatter about it."""
     local, size = smooth(images * (weight > 0)), np.array(weight.shape)
     phases, magnitude = _differences(local), np.abs(local).mean(axis=0)
     terms = np.zeros((design.shape[1], len(phases)))
     terms = biweight(design, phases[:, *points].T, weight[*points], terms)
     rough = cubic.on_planes(cubic.of_terms(terms, (size - 1) / 2, size / 2), weight.shape)
     distance = np.linalg.norm(wrap(phases - rough), axis=0)
-    is_flow = distance > BIWEIGHT_LIMIT * np.median(distance[*points]) + LEAST_GAIN_RAD
-    is_flow &= weight > 0
+    scatter = float(np.median(distance[*points]))
+    is_flow = (distance > BIWEIGHT_LIMIT * scatter + LEAST_GAIN_RAD) & (weight > 0)
     brightness = np.abs(smooth(images)).mean(axis=0) / np.median(magnitude[*points])
     is_static = ~ndimage.binary_dilation(is_flow | (brightness > BRIGHTEST))
     # Dark voxels stay in, since streaks cancel only where no gaps are cut in them.
@@ -84,7 +89,7 @@ def _static_phases(
     left[1:] *= phasor(-rough)
     blurred = ndimage.gaussian_filter(left, BLUR, mode="constant", truncate=3, axes=(1, 2, 3))
     weights = (weight * is_static)[*points]
-    return _differences(blurred[:, *points]).T + design @ terms, weights, terms
+    return _differences(blurred[:, *points]).T + design @ terms, weights, terms, scatter
 
 
 def _differences(images: np.ndarray) -> np.ndarray:
@@ -92,7 +97,7 @@ def _differences(images: np.ndarray) -> np.ndarray:
 
 
 def _is_asked_for(
-    design: np.ndarray, phases: np.ndarray, weights: np.ndarray, block: np.ndarray
+    design: np.ndarray, phases: np.ndarray, weights: np.ndarray, block: np.ndarray, least_rad: float
 ) -> bool:
     """Compare how well each order predicts a block's mean phase from all the other blocks."""
     totals = np.bincount(block, weights)
@@ -105,7 +110,7 @@ def _is_asked_for(
         _held_out_error(rows[:, :count], rows[:, design.shape[1] :])
         for count in (cubic.QUADRIC_TERMS, len(cubic.POWERS))
     )
-    return third < CLEAR_GAIN * second and second - third > LEAST_GAIN_RAD**2
+    return third < CLEAR_GAIN * second and second - third > least_rad**2
 
 
 def _held_out_error(design: np.ndarray, values: np.ndarray) -> float:

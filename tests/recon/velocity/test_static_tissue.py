@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recon import Geometry, Settings, reconstruct
+from recon import Geometry, Nufft, Settings, reconstruct
 from recon.methods.gridding import Gridding
-from recon.scan import ScanParameters
+from recon.scan import RawScan, ScanParameters, Spokes
 from recon.simulation import fields
 from recon.velocity import cubic
 from recon.velocity.background import fit_background
@@ -151,3 +151,23 @@ def test_the_forms_of_a_polynomial_agree(seed):
     quadric = (half := rng.normal(size=(4, 4))) + half.T
     as_cubic = cubic.on_planes(cubic.of_quadrics(quadric[None]), shape)[0]
     np.testing.assert_allclose(as_cubic, on_grid(quadric, shape), atol=1e-3)
+
+
+@pytest.mark.parametrize("accel", [1, 8])
+def test_a_raw_scan_of_one_bare_tube_keeps_its_flow(accel, slope):
+    lumen, velocity = tube(0.2, (0.2, 0.1, 1))
+    images = (BALL & lumen) * np.exp(1j * np.pi / 80 * np.tensordot(REFERENCED, velocity, 1))
+    k = Scanner(matrix=40, spokes=1500).trajectory()
+    nufft, coil = Nufft(k, X.shape), np.ones((1, *X.shape), np.complex64)
+    samples = [nufft.forward(image.astype(np.complex64), coil) for image in images]
+    parameters = ScanParameters(Geometry.from_fov(X.shape, 200), REFERENCED, 80)
+    scan = RawScan("tube", "", (Spokes(k),) * 4, 1, lambda e, coils: samples[e][coils], parameters)
+    result = reconstruct(scan, Settings(accel))
+    assert result.attributes["background_order"] == 0
+    assert slope(result.velocity[0], velocity * BALL) == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.xfail(reason="The haze that 200 spokes leave round the tubes passes for dim tissue")
+def test_bare_tubes_from_very_few_spokes_keep_their_flow(slope):
+    result = reconstruct(scan_tubes(Scanner(tissue=0)), Settings(accel=6))
+    assert slope(result.velocity[0], tube_anatomy(32)[3]) == pytest.approx(1, abs=0.03)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from recon import Settings, reconstruct
+from recon.products import Decoding, decode
 from recon.velocity.angiogram import angiogram
 from recon.velocity.background import Background
 from recon.velocity.encoding import BALANCED, FIVE_POINT, REFERENCED
@@ -111,3 +112,21 @@ def test_a_noisy_cine_is_not_said_to_be_aliased(head):
         (r.velocity[..., subject.truth.vessel_mask] * true).sum(axis=(1, 2)) for r in (on, off)
     )
     assert np.ptp(on) / on.mean() == pytest.approx(np.ptp(off) / off.mean(), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "peak",
+    [1.17, pytest.param(1.5, marks=pytest.mark.xfail(reason="The wall's step is past venc"))],
+)
+def test_a_blunt_narrow_jet_in_one_frame(peak, phantom, slope):
+    """Radius 2 voxels, averaged from a finer grid, as a scan's wall voxels are."""
+    z, y, x = (np.mgrid[:90, :108, :99] - np.reshape([45, 54, 49], (3, 1, 1, 1))) / 3
+    radius = np.hypot(x - 0.3 * z, y - 0.1 * z) / 2
+    fine = peak * phantom.venc * np.maximum(1 - radius**9, 0)
+    signal = np.where(radius < 1, 2.5, 1) * np.exp(1j * np.pi * fine / phantom.venc)
+    moving, still, true = (
+        a.reshape(30, 3, 36, 3, 33, 3).mean(axis=(1, 3, 5)) for a in (signal, abs(signal), fine)
+    )
+    images = np.stack([still, still, still, moving]).astype(np.complex64)
+    decoding = Decoding(phantom.parameters(), Background(np.zeros((4, 4, 4)), 1))
+    assert slope(decode(images, decoding, True).velocity[0, 2], true) == pytest.approx(1, abs=0.15)
