@@ -137,6 +137,8 @@ def _fit(
         return Background(known, level, None if weight is None else weight > 0)
     fitted = fit_phase(phases, weight)
     quadrics = known + _with_first(grid.to_full(fitted))
+    if fit == "second-order":
+        return Background(quadrics, level, weight > 0, 2)
     left = phasor(without(np.zeros(images.shape, np.float32), grid.from_full(quadrics))) * images
     order, cubics = refine(left, weight, grid.step, fit)
     return Background(quadrics, level, weight > 0, order, _with_first(cubics))

@@ -29,8 +29,10 @@ side would share their noise with the next."""
 CLEAR_GAIN = 0.5
 """The held-out squared error must fall to this share of the second order's."""
 
-LEAST_GAIN_RAD = 0.003
-"""RMS. A thousandth of venc is not worth ten more terms."""
+LEAST_SCATTER_RAD = 0.003
+
+LEAST_GAIN_RAD = 0.006
+"""RMS. Under 0.2% of venc is not worth ten more terms."""
 
 LEAST_GAIN_OVER_SCATTER = 0.13
 """Streaks leave smooth errors of up to this share of the voxels' scatter, which blocks share."""
@@ -45,14 +47,12 @@ def refine(
         images: (1 + map, z, y, x) complex64, less the first fit. Phases count from the first.
         weight: (z, y, x) float32, zero outside tissue.
         step: voxels of the full grid from one of these to the next.
-        fit: see `Settings.background`.
+        fit: `auto` or `third-order`.
     """
     (box,) = ndimage.find_objects((weight > 0).astype(np.int8))
     size, points = np.array(weight[box].shape), np.argwhere(weight[box] > 0)
     points = points[:: 1 + len(points) // MOST_POINTS].T
     design = cubic.monomials((2 * points + 1) / size[:, None] - 1).T
-    if fit == "second-order":
-        design = design[:, : cubic.QUADRIC_TERMS]
     phases, weights, terms, scatter = _static_phases(images[:, *box], weight[box], points, design)
     terms = biweight(design, phases, weights, terms)
     if fit == "auto":
@@ -79,7 +79,7 @@ def _static_phases(
     rough = cubic.on_planes(cubic.of_terms(terms, (size - 1) / 2, size / 2), weight.shape)
     distance = np.linalg.norm(wrap(phases - rough), axis=0)
     scatter = float(np.median(distance[*points]))
-    is_flow = (distance > BIWEIGHT_LIMIT * scatter + LEAST_GAIN_RAD) & (weight > 0)
+    is_flow = (distance > BIWEIGHT_LIMIT * scatter + LEAST_SCATTER_RAD) & (weight > 0)
     brightness = np.abs(smooth(images)).mean(axis=0) / np.median(magnitude[*points])
     is_static = ~ndimage.binary_dilation(is_flow | (brightness > BRIGHTEST))
     # Dark voxels stay in, since streaks cancel only where no gaps are cut in them.

@@ -65,10 +65,10 @@ def _inward_gradient(depth: np.ndarray, signal: np.ndarray) -> float:
 
 def _runs_along_the_wall(depth: np.ndarray, part: np.ndarray, signal: np.ndarray) -> bool:
     """Tell whether three phases, read as velocity along x, y and z, are large and tangential."""
-    wall = np.nonzero(part & (depth <= 2))
-    if len(signal) != 3 or min(depth.shape) < 2 or not len(wall[0]):
+    wall = part & (depth <= 2)
+    if len(signal) != 3 or min(depth.shape) < 2 or not wall.any():
         return False
-    phases = np.angle(signal[:, *wall])
+    phases = np.angle(signal[:, wall])
     if np.median(np.linalg.norm(phases, axis=0)) < LEAST_PLUG_RAD:
         return False
     normals = np.stack([slope[wall] for slope in np.gradient(smooth(depth))[::-1]])

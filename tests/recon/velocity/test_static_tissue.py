@@ -30,7 +30,7 @@ class KeepsImages(Gridding):
 def tube(width, direction=(0, 0, 1), order=2, peak=50):
     axis, place = np.array(direction) / np.linalg.norm(direction), np.stack([X, Y, Z], axis=-1)
     radius = np.linalg.norm(np.cross(place, axis), axis=-1) / (width / 2)
-    return radius < 1, np.multiply.outer(peak * axis, np.maximum(1 - radius**order, 0))
+    return radius < 1, np.multiply.outer(peak * axis, 1 - np.minimum(radius, 1) ** order)
 
 
 def fitted(magnitude, velocity, snr=20, offsets=EDDY):
