@@ -198,10 +198,14 @@ def test_too_many_frames_are_refused(encodes):
         gate(encodes[:1], [EVERY[:300]], 100)
 
 
-def test_gated_reconstruction_follows_the_pulse():
+FLATTER = pytest.mark.xfail(reason="llr flattens the pulse of this coarse head")
+
+
+@pytest.mark.parametrize("method", ["gridding", pytest.param("llr", marks=FLATTER)])
+def test_gated_reconstruction_follows_the_pulse(method):
     protocol = Protocol(matrix=32, voxel_size_mm=2, coils=2, spokes=6000, pulsatile=True)
     subject = simulate_subject(2000, protocol)
-    result = recon.reconstruct(subject.scan, recon.Settings(frames=6))
+    result = recon.reconstruct(subject.scan, recon.Settings(frames=6, method=method))
     vessels, mean = subject.truth.vessel_mask, subject.truth.velocity
     measured, true = (
         (velocity * mean)[..., vessels].sum(axis=(1, 2))
