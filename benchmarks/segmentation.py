@@ -19,6 +19,7 @@ from scipy import ndimage
 
 import recon
 from accel_study.segmentation import centreline_dice, dice, load_segmenter, segment, segment_result
+from accel_study.segmentation.cell_network import CellNetwork
 from recon.formats.nifti import read_nifti
 from recon.simulation import TEST_SEEDS, Protocol, read_truth, simulate_subject
 from recon.velocity.angiogram import angiogram
@@ -61,7 +62,7 @@ def result_scores(result: recon.Result, truth: np.ndarray, models: dict) -> Iter
     far = ~ndimage.maximum_filter(truth, 7)
     for name, model in models.items():
         masks = {name: segment_result(result, model)}
-        if hasattr(getattr(model, "network", None), "reach"):
+        if isinstance(getattr(model, "network", None), CellNetwork):
             masks[f"{name}, angiogram alone"] = segment(result.angiogram[0], result.geometry, model)
         for method, mask in masks.items():
             yield {

@@ -20,8 +20,8 @@ def random_field(rng: np.random.Generator, side: int, length: float) -> np.ndarr
 
 
 def random_region(rng: np.random.Generator, side: int) -> np.ndarray:
-    """Return (side,)³ float32 that is 1 in a piece of a head-sized or smaller ball, else 0."""
-    radius, outward = log_uniform(rng, 20, 150), rng.normal(size=3)
+    """Return (side,)³ float32 that is 1 in a piece of a ball as large as a head, else 0."""
+    radius, outward = rng.uniform(45, 150), rng.normal(size=3)
     centre = side * rng.uniform(0.2, 0.8, 3) - radius * outward / np.linalg.norm(outward)
     z, y, x = np.ix_(*(np.arange(side) - middle for middle in centre))
     inside = (z**2 + y**2 + x**2 < radius**2).astype(np.float32)

@@ -24,12 +24,15 @@ class Images:
         velocity: (3, z, y, x) float32. The network sees only the angles between its vectors, so
             the order and signs of its components make no difference.
         venc: in the velocity's unit.
+        is_denoised: a network made the velocity, which is then left out: what remains of the
+            noise in it is as coherent as flow.
     """
 
     angiogram: np.ndarray
     magnitude: np.ndarray | None = None
     velocity: np.ndarray | None = None
     venc: float = 1.0
+    is_denoised: bool = False
 
     @classmethod
     def of_angiogram(cls, volume: np.ndarray, geometry: Geometry) -> Self:
@@ -42,6 +45,8 @@ class Images:
             raise InputError("has no angiogram, which needs a scan with velocities")
         average, geometry = result.time_average, result.geometry
         alone = cls.of_angiogram(average.volumes["angiogram"][0], geometry)
+        if "model_identity" in result.attributes:
+            return replace(alone, is_denoised=True)
         if average.velocity is None or result.venc_cm_s is None:
             return alone
         magnitude = _checked("magnitude", average.magnitude[0], geometry)
@@ -51,7 +56,7 @@ class Images:
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
         """Apply a function of (..., z, y, x) arrays to each volume."""
         if self.magnitude is None or self.velocity is None:
-            return type(self)(change(self.angiogram))
+            return replace(self, angiogram=change(self.angiogram))
         volumes = change(self.angiogram), change(self.magnitude), change(self.velocity)
         return type(self)(*volumes, self.venc)
 

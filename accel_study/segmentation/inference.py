@@ -9,19 +9,17 @@ import torch
 from accel_study.networks.devices import autocast
 from accel_study.networks.memory import reusing_memory
 from accel_study.networks.model_file import Model, read_model
+from accel_study.segmentation.air import in_air
 from accel_study.segmentation.cell_network import CellNetwork
+from accel_study.segmentation.decision import decide
 from accel_study.segmentation.dense_inference import predict_densely
 from accel_study.segmentation.features import describe
 from accel_study.segmentation.images import Images
 from accel_study.segmentation.recipe import SegmentationRecipe
-from accel_study.segmentation.survey import Survey
+from accel_study.segmentation.survey import MAGNITUDE, Survey
 from recon.plumbing.threads import in_threads, split
 
 SHIPPED_MODEL = "segmentation"
-
-SURE_LOG_ODDS = 4
-LIKELY_LOG_ODDS = {"with velocity": 0, "angiogram alone": -1}
-"""Chosen on validation subjects."""
 
 CELLS_AT_ONCE = 100_000
 """Each takes about 8 kB."""
@@ -42,20 +40,23 @@ def predict_mask(images: Images, model: Model) -> tuple[np.ndarray, np.ndarray]:
             mask = predict_densely(images.angiogram, model)
             return mask, mask
         log_odds = _log_odds(images.without_offset(), model.network, model.device)
-    likely = LIKELY_LOG_ODDS["angiogram alone" if images.velocity is None else "with velocity"]
-    return log_odds > likely, log_odds > SURE_LOG_ODDS
+    return decide(log_odds, images)
 
 
 @reusing_memory()
 def _log_odds(images: Images, network: CellNetwork, device: torch.device) -> np.ndarray:
     """Return each voxel's log odds of being vessel, rounded up to int8."""
     survey = Survey.of(images)
-    depth, height, width = survey.candidates.shape
+    wanted = survey.candidates
+    if images.magnitude is not None:
+        wanted = wanted & ~in_air(survey.means[MAGNITUDE])
+    depth, height, width = wanted.shape
     volume = np.full((depth, 2, height, 2, width, 2), -128, np.int8)
-    for places, own in _slabs(np.argwhere(survey.candidates), network.reach):
+    for places, own in _slabs(np.argwhere(wanted), network.reach):
         pieces = [places[rows] for rows in split(len(places), _CELLS_IN_CACHE)]
         features = in_threads(lambda piece: describe(images, survey, piece), pieces)
-        inputs = (np.pad(places, [(0, 0), (1, 0)]), *map(np.concatenate, zip(*features)))  # noqa: B905
+        columns = zip(*features, strict=True)
+        inputs = (np.pad(places, [(0, 0), (1, 0)]), *map(np.concatenate, columns))
         logits = network(*(torch.from_numpy(rows).to(device) for rows in inputs))[own]
         z, y, x = places[own].T
         volume[z, :, y, :, x, :] = logits.ceil().clamp(-99, 99).view(-1, 2, 2, 2).cpu().numpy()

@@ -35,6 +35,11 @@ def background_and_noise(values: np.ndarray) -> tuple[float, float]:
 
 def threshold(angiogram: np.ndarray) -> np.ndarray:
     """Return the voxels that stand clear of the noise and reach a share of the vessel level."""
+    return angiogram > sum(background_and_margin(angiogram))
+
+
+def background_and_margin(angiogram: np.ndarray) -> tuple[float, float]:
+    """Return the background, and how far above it the threshold lies."""
     background, noise = background_and_noise(angiogram)
     contrast = vessel_level(angiogram) - background
-    return angiogram > background + max(NOISE_SDS * noise, VESSEL_SHARE * contrast)
+    return background, max(NOISE_SDS * noise, VESSEL_SHARE * contrast)

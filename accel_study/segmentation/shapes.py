@@ -56,7 +56,7 @@ def draw_flow(rng: np.random.Generator, side: int, vessels: bool = True) -> Bloc
     shape, blood = (side,) * 3, log_uniform(rng, 0.7, 12)
     is_bare = vessels and rng.random() < 0.12
     tissue = np.exp(rng.uniform(0, 0.3) * random_field(rng, side, rng.uniform(2, 10)))
-    if rng.random() < (0.4 if vessels else 0.8):  # skin, with fat under it
+    if rng.random() < 0.4:  # skin, with fat under it
         inside = random_region(rng, side)
         fat = inside - ndimage.minimum_filter(inside, int(rng.integers(3, 12)))
         tissue *= inside + rng.uniform(0, 2) * fat
@@ -69,7 +69,7 @@ def draw_flow(rng: np.random.Generator, side: int, vessels: bool = True) -> Bloc
         encodes[:, near] = np.where(lumen, moving, encodes[:, None, near]).mean(axis=1)
         mask[near] = np.maximum(mask[near], rho.mean(axis=0) < 1)
     levels = Levels(0.7 * blood * np.sin(np.pi / 2 * min(top_speed, 1)), blood if is_bare else 1.2)
-    if rng.random() < 0.4 and not is_bare:
+    if rng.random() < 0.3 and not is_bare:
         encodes += _ghost(rng, side)
     sd = levels.vessel * (0.12 if vessels else 0.25) * max(0.0, rng.uniform(-0.15, 1)) ** 2
     encodes += float(sd) * rng.standard_normal((4, side, side, 2 * side), np.float32).view("c8")
@@ -90,7 +90,7 @@ def _ghost(rng: np.random.Generator, side: int) -> np.ndarray:
     """Return (4, z, y, x) streaks or folded tissue, whose phase differs between the encodes."""
     normal = Rotation.random(rng=rng).as_matrix()[0] * log_uniform(rng, 0.1, 2.5)
     wave = np.tensordot(normal.astype(np.float32), np.indices((side,) * 3, np.float32), 1)
-    envelope = random_field(rng, side, log_uniform(rng, 3, 30)) * log_uniform(rng, 0.03, 0.3)
+    envelope = random_field(rng, side, log_uniform(rng, 3, 30)) * log_uniform(rng, 0.02, 0.2)
     turns = np.exp(1j * rng.uniform(0, np.pi) * rng.uniform(-1, 1, (4, 1, 1, 1)))
     return turns.astype(np.complex64) * (envelope * (np.cos(wave) + 1j * np.sin(wave)))
 

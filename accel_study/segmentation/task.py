@@ -23,7 +23,7 @@ from recon.plumbing.console import progress
 LEVEL_RANGE = (0.6, 2.0)
 """Brighter or fainter vessels elsewhere in a volume change its vessel level by this much."""
 
-_OWN_LEVEL_SHARE = 0.15
+_OWN_LEVEL_SHARE = 0.12
 _DICE_FLOOR_VOXELS = 300
 
 
@@ -58,8 +58,7 @@ class SegmentationTask(Task):
                 None
             ]
         # The whole of a small volume, or of an empty one, may be no more than this block.
-        share = _OWN_LEVEL_SHARE * (1 if mask.any() else 3)
-        is_alone = augment and rng.random() < share and np.ptp(images.angiogram) > 1e-3
+        is_alone = augment and rng.random() < _OWN_LEVEL_SHARE and np.ptp(images.angiogram) > 0.05
         survey = Survey.of(images, None if is_alone else levels)
         places = np.argwhere(survey.candidates)
         if not len(places):
@@ -88,7 +87,7 @@ class SegmentationTask(Task):
         order, flips = rng.permutation(3) - 3, tuple(np.flatnonzero(rng.random(3) < 0.5) - 3)
 
         def turned(volume: np.ndarray) -> np.ndarray:
-            return np.flip(np.moveaxis(volume, (-3, -2, -1), order), flips).copy()
+            return np.flip(np.moveaxis(volume, (-3, -2, -1), order.tolist()), flips).copy()
 
         images = (images if has_flow else Images(images.angiogram)).map(turned)
         vessel = float(levels.vessel) * log_uniform(rng, *LEVEL_RANGE)
