@@ -19,7 +19,9 @@ def scan_summary(flow: Flow) -> dict[str, Any]:
     """The row of `scan.csv`. Its `flags` say in words what to check, and are empty if nothing."""
     quality, wave = quality_row(flow.attributes), flow.pulse_wave
     return {
-        **_total(flow, "total_cerebral_flow", INFLOWS),
+        **_total(
+            flow, "total_cerebral_flow", INFLOWS[::-1] if _misses_confluence(flow) else INFLOWS
+        ),
         **_total(flow, "venous_outflow", OUTFLOWS),
         "pulse_wave_velocity_m_s": wave.velocity_m_s,
         "pulse_wave_velocity_low_m_s": wave.low_m_s,
@@ -44,6 +46,13 @@ def _total(flow: Flow, title: str, choices: Sequence[Sequence[str]]) -> dict[str
     }
 
 
+def _misses_confluence(flow: Flow) -> bool:
+    """Whether the BA is one branch with just one of two vertebral arteries, so lacks the other."""
+    branch = dict(zip(flow.vessels["vessel"].str.upper(), flow.vessels["branch"], strict=True))
+    vertebral = {branch[name] for name in ("LVA", "RVA") if name in branch}
+    return len(vertebral) == 2 and branch.get("BA") in vertebral
+
+
 def _flags(flow: Flow) -> list[str]:
     flags, named = [], set(flow.vessels["vessel"].str.upper())
     if flow.missing:
@@ -51,6 +60,8 @@ def _flags(flow: Flow) -> list[str]:
     if named & set(INFLOWS[0]) and not any(named >= set(names) for names in INFLOWS):
         absent = ", ".join(name for name in INFLOWS[0] if name not in named)
         flags.append(f"no total cerebral flow without {absent}")
+    if _misses_confluence(flow):
+        flags.append("BA shares its branch with one vertebral artery, so its flow may be too low")
     if (flow.imbalance_percent or 0) > MAX_IMBALANCE_PERCENT:
         flags.append(f"inflow and outflow differ by {flow.imbalance_percent:.0f}% at the junctions")
     return flags

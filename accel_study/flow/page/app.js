@@ -12,7 +12,8 @@ const otherBranches = () => scan.branches.filter((branch) => !branch.names.lengt
   .sort((a, b) => (netFlow(b) ?? 0) - (netFlow(a) ?? 0));
 const plusMinus = (reach) => `± ${fixed(reach)} mL/s`;
 
-const qualityTitle = (key) => key.slice("quality_".length).replace("snr", "SNR").replace(/_cm_s$/, " (cm/s)")
+const qualityTitle = (key) => key.slice("quality_".length).replace(/^[sv]nr$/, (word) => word.toUpperCase())
+  .replace(/_cm_s$/, " (cm/s)")
   .replace(/_bpm$/, " (bpm)").replaceAll("_", " ").replace(/^./, (letter) => letter.toUpperCase());
 
 function showList() {

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from accel_study import Subject, Workers, measure_cohort
 from accel_study.cli import app
+from accel_study.flow import measure_flow, scan_summary
 from accel_study.statistics import compare_groups
 from accel_study.workflows.flow_tables import WATCHED, cohort_table
 from recon import InputError
@@ -112,6 +113,13 @@ def test_workers_measure_and_an_edited_automatic_mask_is_kept(subjects, head):
     write_nifti("cohort_flow/scans/001/automatic_mask.nii.gz", ~head[1], head[0].geometry)
     with pytest.raises(InputError, match="every subject failed"):
         measure_cohort(manifest([entry | {"vessels": {"BA": 1}}]), model="threshold")
+
+
+def test_a_basilar_that_is_one_branch_with_a_vertebral_does_not_lower_the_total(head):
+    names = {**PLACES, "LVA": PLACES["BA"], "RVA": PLACES["LTS"], "LTS": None}
+    row = scan_summary(measure_flow(*head, names))
+    assert row["total_cerebral_flow_ml_s"] == approx(sum(t.flow_ml_s for t in TUBES[:4]), rel=0.03)
+    assert "BA shares its branch" in row["flags"]
 
 
 def test_one_bad_scan_among_140_is_the_only_one_flagged():
