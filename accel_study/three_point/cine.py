@@ -55,5 +55,6 @@ def _shared_correction(changes: np.ndarray, mean: np.ndarray) -> np.ndarray:
     energy = np.square(pulse).sum(axis=0) + np.float32(1e-12)
     explained = energy * strength / (np.square(changes - moved[:, None]).sum(axis=(0, 1)) + 1e-12)
     clearness = strength / (strength + np.square(shared / 4) + NOISE_RAD**2)
+    clearness /= 1 + np.square(energy / len(pulse))  # a pulse larger than its mean scales nothing
     missing = shared - (moved * pulse).sum(axis=0) / energy
     return TRUST * clearness * np.minimum(explained, 1) ** 4 * missing * pulse
