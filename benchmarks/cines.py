@@ -36,8 +36,8 @@ def errors(velocity: Any, truth: Truth, venc_cm_s: float) -> dict[str, float]:
     pulses = ((one - one.mean(axis=0)).ravel() for one in (true, found))
     return {
         "rmse": float(np.sqrt(np.mean((found - true) ** 2))),
-        "slope": np.polyfit(true.ravel(), found.ravel(), 1)[0],
-        "pulse_slope": np.polyfit(*pulses, 1)[0],
+        "slope": float(np.polyfit(true.ravel(), found.ravel(), 1)[0]),
+        "pulse_slope": float(np.polyfit(*pulses, 1)[0]),
     }
 
 
@@ -132,13 +132,13 @@ def write_bart_input(folder: Path, imaging: Imaging) -> None:
 
 @app.command()
 def bart(
-    matrix: int = 48,
-    spokes: int = 1000,
-    coils: int = 4,
+    matrix: int = 32,
+    spokes: int = 600,
+    coils: int = 2,
     seed: int = TEST_SEEDS[0],
     penalties: str = "0.0003,0.001,0.003,0.01",
     block: int = 8,
-    iterations: int = 50,
+    iterations: int = 30,
 ) -> None:
     """Time both on one scan. BART's best penalty is picked by the truth, which favours it."""
     subject = simulate_subject(

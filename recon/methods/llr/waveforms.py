@@ -10,8 +10,8 @@ from recon.methods.vessels import Vessels
 from recon.plumbing.arrays import phasor
 from recon.plumbing.threads import in_threads, split
 
-SMOOTHING_STEPS = 20
-"""Of a diffusion between cells whose blood runs the same way: about 12 voxels along a vessel."""
+SMOOTHING_STEPS = 28
+"""Of a diffusion between cells whose blood runs the same way: about 14 voxels along a vessel."""
 
 UNRESOLVED = 0.4
 """The variance of the phase within a voxel, against its squared gradient. At a wall that is much
