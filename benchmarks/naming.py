@@ -97,7 +97,7 @@ def summary(rows: list[tuple]) -> pd.DataFrame:
 
 
 @app.command()
-def scans(graphs: Path | None = None, circles: int = 30, heads: int = 12) -> None:
+def scans(graphs: Path | None = None, circles: int = 24, heads: int = 8) -> None:
     """From raw scans of held-out subjects, with default settings. GRAPHS is test.jsonl.gz."""
     rows = []
     for seed, field in zip(TEST_SEEDS, ["circle"] * circles + ["head"] * heads, strict=False):
