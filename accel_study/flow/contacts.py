@@ -14,8 +14,8 @@ TURN_VOXELS = 8
 PASSING_SHARE = 0.35
 MIN_COSINE = 0.5
 STEADY_VOXELS = 10
-MIN_STEP = 0.55
-"""A flow that loses this share of itself at once, with no fork, has become another vessel's."""
+MIN_STEP = 0.3
+"""A flow that changes by this share at once has passed an unseen fork, or is another vessel's."""
 
 
 def crosses_neck(mask: Voxels, path: list[int], velocity: np.ndarray) -> np.ndarray:

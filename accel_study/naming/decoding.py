@@ -21,7 +21,7 @@ _READ_AT_START = [n for n, name in enumerate(VESSELS) if name[1:] in ("MCA", "AC
 _IN_LINE = [
     {side + name if name not in VESSELS else name for name in pair}
     for side in "LR"
-    for pair in (("ICA", "MCA"), ("BA", "PCA"), ("SSS", "TS"), ("STR", "TS"), ("VA", "BA"))
+    for pair in (("ICA", "MCA"), ("BA", "PCA"), ("SSS", "TS"), ("STR", "TS"))
 ]
 """Vessels that become one edge, with one flow, when their fork's third vessel is missing."""
 

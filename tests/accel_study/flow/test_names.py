@@ -58,6 +58,12 @@ def test_an_artery_and_a_vein_that_meet_end_to_end_are_two_branches():
     assert sorted(flows, reverse=True) == approx([tube.flow_ml_s for tube in tubes], rel=0.04)
 
 
+def test_a_vertebral_ends_where_the_other_joins_it_unseen():
+    tubes = [Tube(line((1, 0, 0), (6, 3, 40)), 2.8), Tube(line((-4, 0, -40), (1, 0, 0)), 2)]
+    flows = measure_flow(*scan(tubes, grid(48))).branches["net_flow_ml_s"]
+    assert flows.tolist() == approx([tube.flow_ml_s for tube in tubes], rel=0.04)
+
+
 def test_a_measured_angiogram_is_named(shared_data):
     volume, geometry = read_nifti(shared_data / "other_anatomy" / "tof_angiogram.nii.gz")
     mask = Voxels.of(volume > 60, geometry)
