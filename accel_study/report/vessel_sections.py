@@ -10,7 +10,6 @@ from accel_study.report import measures, pictures, published
 from accel_study.report.page import Section, Table, without_constants
 from accel_study.report.plan import Findings
 from accel_study.statistics import agreement_table, interval_table
-from accel_study.sweep.flow_figure import flow_figure
 from accel_study.sweep.metrics import CURVE, POINT
 from accel_study.sweep.protocol import error_table, protocol_table
 from accel_study.sweep.samples import FOUR_POINT, THREE_POINT
@@ -92,7 +91,6 @@ def shortest_scan(found: Findings) -> Section:
         "The shortest scan",
         f"The highest tested R up to which 95% of vessels stay within {percent:g}% of the full "
         "scan. In brackets: the highest that is sure, and the highest that is not ruled out.",
-        figures={"flows": flow_figure(errors, requirement, found.note)},
         tables={"protocol": Table(protocol, "Scan time is a share of the full scan's.", shown)},
         details={"flow_errors": errors},
     )

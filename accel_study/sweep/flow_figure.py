@@ -36,6 +36,7 @@ def flow_figure(errors: pd.DataFrame, requirement: Requirement, note: str) -> Fi
     for top, bottom, (name, _) in zip(panels[0], panels[-1], columns, strict=True):
         top.set_title(name if name != ALL else ", ".join(requirement.vessels) or "all vessels")
         bottom.set_xlabel("Scan time (min)" if has_clock else "Scan time (full = 1)")
+        bottom.locator_params("x", nbins=12 // len(columns))
     label_accelerations(panels[-1, 0])
     add_legend(figure, panels[0, 0])
     what = f"The error that {REQUIRED_SHARE:.0%} of vessels stay within, against the full scan"
