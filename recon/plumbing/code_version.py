@@ -24,7 +24,7 @@ def code_version(*roots: Any) -> str:
 
     Imports are followed within the roots' own top-level packages and `recon`.
     """
-    return _version(frozenset(root.__module__ for root in roots))
+    return _version(frozenset(root.__module__ or "" for root in roots))  # none under exec
 
 
 @cache
