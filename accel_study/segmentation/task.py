@@ -84,10 +84,11 @@ class SegmentationTask(Task):
                 images = disturbances.with_offset(images, rng)
             else:
                 images = disturbances.with_background(images, levels.vessel, rng)
-        order, flips = rng.permutation(3) - 3, tuple(np.flatnonzero(rng.random(3) < 0.5) - 3)
+        order = (rng.permutation(3) - 3).tolist()
+        flips = tuple(axis for axis in (-3, -2, -1) if rng.random() < 0.5)
 
         def turned(volume: np.ndarray) -> np.ndarray:
-            return np.flip(np.moveaxis(volume, (-3, -2, -1), order.tolist()), flips).copy()
+            return np.flip(np.moveaxis(volume, (-3, -2, -1), order), flips).copy()
 
         images = (images if has_flow else Images(images.angiogram)).map(turned)
         vessel = float(levels.vessel) * log_uniform(rng, *LEVEL_RANGE)
