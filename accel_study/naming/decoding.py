@@ -16,7 +16,7 @@ HEAD_VESSELS, HEAD_CONFIDENCE = 3, 0.9
 FORK_ODDS = 3
 """The training labels leave out many forks of the circle, so the network underrates them."""
 
-AMPLE_LENGTH_RADII = 7
+AMPLE_LENGTH_RADII, BASILAR_LENGTH_RADII = 7, 20
 _READ_AT_START = [n for n, name in enumerate(VESSELS) if name[1:] in ("MCA", "ACA", "PCA")]
 _IN_LINE = [
     {side + name if name not in VESSELS else name for name in pair}
@@ -54,11 +54,25 @@ def name_vessels(graph: VesselGraph, model: NamingModel | None = None) -> dict[s
         holders = {other for other in chosen if chosen[other] == edge}
         if best and name not in chosen and holders | {name} in _IN_LINE:
             chosen[name] = int(edge)
+    chosen = _without_false_basilar(graph, belief, chosen)
     return {
         name: Vessel(edge, float(column[edge]), _course(graph, edge, column))
         for name, column in zip(VESSELS, belief.T, strict=True)
         if (edge := chosen.get(name)) is not None
     }
+
+
+def _without_false_basilar(
+    graph: VesselGraph, belief: np.ndarray, chosen: dict[str, int]
+) -> dict[str, int]:
+    """A basilar edge that is mostly one of two vertebrals has only that vertebral's flow."""
+    edge = chosen.get("BA")
+    if edge is None or graph.length_mm[edge] < 2 * BASILAR_LENGTH_RADII * graph.radius_mm[edge]:
+        return chosen
+    for own, other in (("LVA", "RVA"), ("RVA", "LVA")):
+        if belief[edge, VESSELS.index(own)] >= MIN_CONFIDENCE and other in chosen:
+            return {own: edge} | {name: e for name, e in chosen.items() if name != "BA"}
+    return chosen
 
 
 def _merit(graph: VesselGraph, belief: np.ndarray) -> np.ndarray:

@@ -77,6 +77,15 @@ def test_two_vessels_with_no_fork_between_them_share_an_edge():
     assert found["RICA"] == found["RMCA"] == len(rows) - 1
 
 
+def test_one_vertebrals_flow_is_not_given_to_the_basilar():
+    rows = head(("BA", "LVA", "RVA"))
+    rows.append(("RVA", (14, -24, -105), (2, -18, -33), 1.35, 1.5, 0.8))
+    rows.append(("LVA", (-14, -24, -105), (0, -13, -3), 1.3, 1.6, 0.8))
+    found = edges(graph_of(rows))
+    assert (found["RVA"], found["LVA"]) == (len(rows) - 2, len(rows) - 1)
+    assert "BA" not in found
+
+
 @given(st.integers(0, 2**31))
 def test_origin_units_and_numbering_change_nothing_and_a_mirror_swaps_sides(seed):
     rng, graph = np.random.default_rng(seed), graph_of(head())
