@@ -46,7 +46,8 @@ class LocallyLowRank(Gridding):
         coarse = np.stack([to_host(image) for image in in_threads(grid.restrict, average)])
         frames = coarse_changes(imaging, grid, vessel_images(coarse, imaging.calibration_encodes))
         known = average, coarse, frames, np.array(imaging.gating.lags)
-        return [fit_cine(*known, request, **self.options(imaging.settings)) for request in requests]
+        options = self.options(imaging.settings)
+        return in_threads(lambda request: fit_cine(*known, request, **options), requests)
 
     def options(self, settings: Settings) -> Mapping[str, Any]:
         strictness = STRICTNESS if settings.regularisation is None else settings.regularisation
