@@ -15,6 +15,10 @@ LEAST_FLOW_RAD, LEAST_PLUG_RAD = 0.12, 0.3
 MOST_CROSSING = 0.1
 """Of the squared phase at a wall, the share that is normal to it. An offset has a third."""
 
+LEAST_LENGTH = 2.0
+"""A tube holds this many of the largest ball that fits in it. Maxwell terms that nobody declared
+make the phase of a round body rise inwards too."""
+
 MOST_OBJECTS, CENTRES, ORIENTATIONS, POINTS = 8, 200, 60, 60
 
 
@@ -31,6 +35,8 @@ def bare_tubes(depth: np.ndarray, signal: np.ndarray) -> np.ndarray:
         box = boxes[index]
         part = depth[box] * (labels[box] == index + 1)
         radius = part.max()
+        if np.count_nonzero(part) < LEAST_LENGTH * 4 / 3 * np.pi * radius**3:
+            continue
         rise = _inward_gradient(part, signal[:, *box]) * radius / 2  # a parabola's peak
         is_flow = rise > LEAST_FLOW_RAD or _runs_along_the_wall(depth, labels == index + 1, signal)
         if is_flow and disc_fill(part, 5 * radius) < DISC_FILL:

@@ -108,3 +108,10 @@ def test_tissue_may_fill_the_whole_field_of_view():
     magnitude[:2, :2, :2] = 0
     tissue, level = find_tissue(magnitude)
     assert level == pytest.approx(1, abs=0.05) and tissue.mean() > 0.99
+
+
+def test_a_small_round_body_with_undeclared_maxwell_terms_is_no_tube():
+    z, y, x = np.indices((40, 40, 120)) - np.reshape([20, 20, 60], (3, 1, 1, 1))
+    ball, offset = x**2 + y**2 + z**2 < 18**2, 0.002 * z**2
+    images = np.complex64([ball, ball * np.exp(1j * offset)])
+    assert np.abs(fit_background(images).phases(ball.shape)[1] - offset)[ball].max() < 0.01
