@@ -62,9 +62,15 @@ class SparseFrames:
         """Return (frame, [3,] voxel) at flat indices, without making any frame."""
         taken = np.repeat(take_voxels(self.still, voxels), len(self), axis=0)
         is_changed = np.isin(voxels, self.voxels, kind="table")
-        places = np.searchsorted(self.voxels, voxels[is_changed])
+        targets, places = (
+            np.flatnonzero(is_changed),
+            np.searchsorted(self.voxels, voxels[is_changed]),
+        )
         for frame, values in enumerate(taken):
-            values[..., is_changed] = self.values[frame][..., places]
+            for row, changed in zip(
+                np.atleast_2d(values), np.atleast_2d(self.values[frame]), strict=True
+            ):
+                row[targets] = changed.take(places)
         return taken
 
     def _block(self, frames: slice, *spans: slice) -> np.ndarray:
@@ -87,4 +93,4 @@ def take_voxels(volume: Array, voxels: np.ndarray) -> np.ndarray:
         return volume.at(voxels)
     flat_shape = (*volume.shape[1:-3], -1)
     frames = (np.asarray(volume[frame]).reshape(flat_shape) for frame in range(len(volume)))
-    return np.stack([frame[..., voxels] for frame in frames])
+    return np.stack([frame.take(voxels, axis=-1) for frame in frames])

@@ -8,7 +8,7 @@ import numpy as np
 from recon.plumbing.arrays import Array
 from recon.products_cine import voxel_angiogram, with_changes
 from recon.result import Result
-from recon.sparse_frames import SparseFrames, take_voxels
+from recon.sparse_frames import take_voxels
 from recon.velocity.cine import phase_waveforms
 
 TRUST = 0.8
@@ -27,10 +27,7 @@ def with_phase_changes(average: Result, inputs: Array, moments: np.ndarray) -> R
     """
     assert average.venc_cm_s
     still = average.volumes["three_point_input"]
-    if isinstance(inputs, SparseFrames):
-        voxels = inputs.voxels
-    else:
-        voxels = np.flatnonzero((inputs[0] != still[0]).any(axis=0))
+    voxels = np.flatnonzero((inputs[0] != still[0]).any(axis=0))
     images, mean = take_voxels(inputs, voxels), take_voxels(average.velocity, voxels)
     encoding = (moments * np.pi / average.venc_cm_s).astype(np.float32)
     phases = phase_waveforms(images * take_voxels(still, voxels).conj())

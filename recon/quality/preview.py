@@ -85,7 +85,8 @@ def _draw_waveform(panel: Axes, result: Result) -> None:
         name = "magnitude" if average.angiogram is None else "angiogram"
         strength = np.asarray(average.volumes[name][0])
     count = min(WAVEFORM_VOXELS, 1 + strength.size // 2000)
-    voxels = np.sort(np.argpartition(strength.ravel(), -count)[-count:])
+    bright = np.flatnonzero(strength >= np.quantile(strength[::4, ::4, ::4], 0.99))
+    voxels = bright[np.argsort(strength.flat[bright])[-count:]]
     if result.velocity is not None:
         mean = take_voxels(average.velocity, voxels)
         along = mean / (np.linalg.norm(mean, axis=1, keepdims=True) + 1e-9)
