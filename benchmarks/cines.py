@@ -136,7 +136,7 @@ def bart(
     spokes: int = 600,
     coils: int = 2,
     seed: int = TEST_SEEDS[0],
-    penalties: str = "0.0003,0.001,0.003,0.01",
+    penalties: str = "0.01,0.03,0.1",
     block: int = 8,
     iterations: int = 30,
 ) -> None:
