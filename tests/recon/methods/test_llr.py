@@ -149,3 +149,32 @@ def test_phase_waveforms_follow_any_swing_and_one_bad_frame_moves_no_other(swing
     assert np.ptp(phase_waveforms(np.exp(1j * true)) - true) < 1e-4
     spoilt = true / 7 + 3.1 * (np.arange(20) == bad)
     assert np.ptp(np.delete(phase_waveforms(np.exp(1j * spoilt)) - true / 7, bad)) < 1e-4
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("encodes", "shape", "options"),
+    [
+        (4, (31, 36, 33), {"frames": 2}),
+        (4, (32, 32, 32), {"frames": 3, "regularisation": 0, "iterations": 1}),
+        (2, (32, 32, 32), {"frames": 5}),
+        (1, (32, 32, 32), {"frames": 8}),
+    ],
+)
+def test_any_encodes_grid_and_frames_give_a_cine_round_its_average(scan, encodes, shape, options):
+    geometry = recon.Geometry.from_fov(shape, 2 * SIZE)
+    parameters = replace(scan.parameters, geometry=geometry, first_moments=REFERENCED[:encodes])
+    scan = replace(scan, spokes=scan.spokes[:encodes], parameters=parameters)
+    result = recon.reconstruct(scan, Settings(accel=2, **options))
+    assert all(np.isfinite(volume).all() for volume in result.volumes.values())
+    mean = result.average.magnitude[0]
+    assert np.std(result.magnitude.mean(axis=0) - mean) < 0.05 * mean.max()
+
+
+def test_a_scan_in_which_nothing_moves_stores_no_change(tmp_path):
+    still = {"tube": replace(STEADY["artery"], velocity=lambda phase: (0, 0, 0))}
+    recon.reconstruct_to_file(scan_of(still, spokes=1000), tmp_path / "r.h5", Settings(frames=8))
+    with recon.open_result(tmp_path / "r.h5") as result:
+        assert len(result.velocity.voxels) < 0.01 * SIZE**3
+        inferred = study.infer(result)
+        assert np.abs(inferred.velocity[3] - inferred.average.velocity[0]).max() < 0.02 * VENC
