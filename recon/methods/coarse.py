@@ -8,13 +8,16 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 
 from recon.geometry import Shape
 from recon.plumbing.arrays import Array, namespace
 
 TAPS = np.array([1, 4, 6, 4, 1], np.float32) / 16
 """The blur along each axis. It is exact both in k-space and on a few scattered voxels."""
+
+TREND_SIGMA = 1.4
+"""In cells."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,10 @@ class CoarseGrid:
             taken = (volume.take(xp.asarray(at % size), axis) for at in self._taps(axis))
             volume = sum(float(tap) * part for tap, part in zip(TAPS, taken, strict=True))
         return volume
+
+    def trend(self, volume: np.ndarray) -> np.ndarray:
+        """Restrict a (z, y, x) volume, and blur away all that is as small as a vessel."""
+        return ndimage.gaussian_filter(self.restrict(volume), TREND_SIGMA)
 
     def spread(self, volume: np.ndarray) -> np.ndarray:
         """Give each voxel the value of its nearest cell in a (z, y, x) volume."""

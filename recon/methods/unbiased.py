@@ -9,7 +9,7 @@ from recon.methods.coarse import CoarseGrid
 from recon.methods.filters import blurred
 from recon.methods.scattered import apply, normalised, unit
 from recon.methods.vessels import Vessels
-from recon.plumbing.arrays import Array, namespace, phasor, to_host
+from recon.plumbing.arrays import Array, host_voxels, namespace, phasor, to_host
 
 VESSEL_SHARE = 0.06
 """Of the field of view: the part with the most flow is looked at."""
@@ -45,7 +45,7 @@ def restore_flow(images: Array, gridded: Array, flow: Array, own: Sequence[int])
     turn, at = unit(vessels.interpolate(background)).conj(), xp.asarray(vessels.voxels)
 
     def take(volumes: Array) -> np.ndarray:
-        return to_host(volumes.reshape(len(volumes), -1)[:, at]).T * scale
+        return host_voxels(volumes, vessels.voxels).T * scale
 
     def flow_phases(values: np.ndarray) -> np.ndarray:
         values = values * turn

@@ -20,6 +20,11 @@ def to_host(array: Array) -> np.ndarray:
     return np.asarray(array) if namespace(array) is np else array.get()
 
 
+def host_voxels(images: Array, voxels: np.ndarray) -> np.ndarray:
+    """Return (image, voxel) in main memory, from (image, z, y, x) on either device."""
+    return to_host(images.reshape(len(images), -1)[:, namespace(images).asarray(voxels)])
+
+
 def phasor(angle: np.ndarray) -> np.ndarray:
     """Return exp(i · angle) as complex64, several times faster than `np.exp`."""
     angle = angle.astype(np.float32, copy=False)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recon.plumbing.arrays import Array, namespace, to_host
+from recon.plumbing.arrays import Array, host_voxels, namespace
 from recon.plumbing.errors import InputError
 from recon.scan import ScanParameters
 from recon.velocity.angiogram import angiogram
@@ -70,6 +70,6 @@ def phases_at(
     images: Array, background: Background, voxels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return (difference, voxel) wrapped phases less their background, and (voxel,) magnitudes."""
-    values = to_host(images.reshape(len(images), -1)[:, namespace(images).asarray(voxels)])
+    values = host_voxels(images, voxels)
     phases = np.angle(values) - background.at(voxels, images.shape[1:])
     return wrap(phases[1:] - phases[0]), np.abs(values).mean(axis=0)

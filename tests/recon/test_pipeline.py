@@ -17,6 +17,7 @@ from recon import (
 from recon.plumbing.threads import thread_count
 from recon.sampling.subsample import kept_spokes
 from recon.simulation import Protocol, simulate_subject
+from tests.recon.corrections.faults import changed
 
 EVERY_STAGE = [
     Settings(accel=2.5),
@@ -29,14 +30,6 @@ EVERY_STAGE = [
 def scan():
     protocol = Protocol(matrix=24, voxel_size_mm=2, coils=3, spokes=400, pulsatile=True)
     return simulate_subject(2, protocol).scan.in_memory()
-
-
-def changed(scan, change):
-    """The scan with `change(encode, samples)` applied in place to copies of its samples."""
-    encodes = [scan.read(encode, slice(None)).copy() for encode in range(len(scan.spokes))]
-    for encode, samples in enumerate(encodes):
-        change(encode, samples)
-    return replace(scan, read=lambda encode, coils: encodes[encode][coils])
 
 
 def only_encodes(scan, encodes):

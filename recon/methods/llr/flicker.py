@@ -7,7 +7,6 @@ each frame, and that would pass for a pulse.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from recon.methods.coarse import CoarseGrid
 from recon.methods.scattered import unit
@@ -24,7 +23,7 @@ def vessel_images(coarse: np.ndarray, calibration_encodes: Sequence[int]) -> np.
     scale = 1 / (np.abs(coarse[own[0]]).max() or np.float32(1))
 
     def smooth(image: np.ndarray) -> np.ndarray:
-        return grid.spread(ndimage.gaussian_filter(grid.restrict(image * scale), 1.4))
+        return grid.spread(grid.trend(image * scale))
 
     background = np.stack(in_threads(smooth, coarse))
     turn = unit(background)

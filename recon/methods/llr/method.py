@@ -26,7 +26,7 @@ from recon.methods.llr.support import FAINTEST, Support
 from recon.methods.llr.waveforms import scaled_flow
 from recon.methods.scattered import unit
 from recon.methods.vessels import Vessels
-from recon.plumbing.arrays import Array, namespace, to_host
+from recon.plumbing.arrays import Array, host_voxels, to_host
 from recon.plumbing.threads import in_threads
 from recon.settings import Settings
 from recon.velocity.cine import Changes, Request
@@ -91,8 +91,7 @@ def fit_cine(
     noise_sd = np.sqrt(noise.level_at(np.unravel_index(vessels.cells, grid.shape))).T
     evidence = Evidence(measured, lags[encodes], noise, noise_sd, regularisation)
 
-    xp = namespace(average)
-    mean = to_host(average.reshape(len(average), -1)[:, xp.asarray(vessels.voxels)])[encodes].T
+    mean = host_voxels(average, vessels.voxels)[encodes].T
     static = unit(vessels.interpolate(support.static))
     along = vessels.directions(coarse * unit(support.static).conj())
     mean = quieter(mean * scale * static.conj(), vessels, along, noise.voxel_variance)

@@ -20,9 +20,6 @@ LEAST_SPREAD = 0.025
 MOVING, PULSING, PULSING_IF_TURNED = 6.0, 7.0, 3.5
 """In robust standard deviations of the noise."""
 
-STATIC_SIGMA = 1.4
-"""In steps of four voxels."""
-
 TURNED_RAD = 0.15
 """Blood that runs along (1, 1, 1) turns the three encodes of a 3-point scan alike."""
 
@@ -64,11 +61,10 @@ class Support:
 def _static(average: np.ndarray, weight: np.ndarray, is_moving: np.ndarray) -> np.ndarray:
     grid = CoarseGrid(weight.shape)
     weight = weight * np.where(is_moving, np.float32(1e-3), np.float32(1))
-    total = ndimage.gaussian_filter(grid.restrict(weight), STATIC_SIGMA) + np.float32(1e-20)
+    total = grid.trend(weight) + np.float32(1e-20)
 
     def smooth(image: np.ndarray) -> np.ndarray:
-        blurred = ndimage.gaussian_filter(grid.restrict(image * weight), STATIC_SIGMA)
-        return grid.spread(blurred / total)
+        return grid.spread(grid.trend(image * weight) / total)
 
     return np.stack(in_threads(smooth, average))
 
