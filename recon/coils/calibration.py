@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recon.coils.dead import dead_coils
-from recon.coils.maps import espirit_maps, lowres_maps, merge_encodes
+from recon.coils.maps import espirit_maps, lowres_maps, merge_encodes, with_smoother_phase
 from recon.coils.mixing import compression_matrix, mix, mixed_scan, whitening_matrix
 from recon.geometry import Shape
 from recon.nufft import Nufft
@@ -19,7 +19,10 @@ from recon.settings import Settings
 
 VOXELS_PER_RESOLUTION = 16
 LEAST_RADIUS = 8
-"""Maps are 16 voxels sharp, but use k-space out to at least 8 cycles per FOV."""
+"""Maps are 16 voxels sharp, but use k-space out to at least 8 cycles per FOV.
+
+The phase that all coils share is 16 voxels sharp on every grid.
+"""
 
 MAP_VOXELS_PER_CYCLE = 4
 """Maps are interpolated linearly, so they are sampled twice as finely as Nyquist asks."""
@@ -90,6 +93,10 @@ def calibrate(
     if settings.maps == "espirit":
         grid = np.minimum(grid, np.maximum(ESPIRIT_GRID, grid // 2))
     maps = lowres_maps(_coil_images(centres, matrix, tuple(grid), radius))
+    phase_radius = np.array(scan.parameters.geometry.shape[::-1], "f") / VOXELS_PER_RESOLUTION
+    if (phase_radius < radius).any():
+        blurred = _coil_images(centres, matrix, tuple(grid), np.maximum(phase_radius, 2))
+        maps = with_smoother_phase(maps, lowres_maps(blurred))
     if settings.maps == "espirit":
         # Its calibration cube lies inside the sphere of samples, and is not tapered.
         width = min(16, int(2 * radius.min() / np.sqrt(3)) + 1)
@@ -121,7 +128,7 @@ def _coil_images(
         weights = centre.weights * scale
         if taper_radius is not None:
             reach = xp.linalg.norm(centre.k / xp.asarray(taper_radius), axis=1)
-            weights = weights * xp.cos(np.pi / 2 * reach) ** 2
+            weights = weights * xp.cos(np.pi / 2 * xp.minimum(reach, 1)) ** 2
         samples = mix(matrix, centre.samples)
         images.append(nufft.with_trajectory(centre.k).coil_images(samples, weights))
     return merge_encodes(images)

@@ -32,6 +32,17 @@ def lowres_maps(images: Array) -> Array:
     return images / xp.maximum(xp.linalg.norm(images, axis=0), 1e-12)
 
 
+def with_smoother_phase(maps: Array, blurred: Array) -> Array:
+    """Give (coil, z, y, x) `maps` the phase of more `blurred` ones, where that is near theirs.
+
+    Whatever phase the maps hold is lost from the images, and a 3-point scan needs its vessels'.
+    A far phase is not taken: there the blur has cancelled the signal, and its phase is not smooth.
+    """
+    xp, overlap = namespace(maps), (blurred * maps.conj()).sum(axis=0)
+    turn = xp.angle(overlap) * xp.clip(3 * overlap.real - 0.5, 0, 1)
+    return maps * xp.exp(1j * turn).astype(np.complex64)
+
+
 def espirit_maps(images: Array, calibration_width: int, phase_like: Array) -> Array:
     """ESPIRiT (doi 10.1002/mrm.24751) on (coil, z, y, x) images, with the phase of `phase_like`."""
     from sigpy import fft
