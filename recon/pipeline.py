@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from recon.device import array_module, on_device, require_memory
+from recon.device import Placement, require_memory
 from recon.formats import read_scan
 from recon.formats.result_file import has_attributes, write_result
 from recon.imaging import Imaging
@@ -42,8 +42,8 @@ def reconstruct(scan: Source, settings: Settings = DEFAULTS, *, compact: bool = 
 
     With `compact`, an `llr` cine's volumes are `SparseFrames`, far smaller than arrays.
     """
-    scan, work_space = _open(scan, settings)
-    return _in_memory(scan, settings, work_space, compact)
+    with _place(_read(scan), settings) as placement:
+        return placement.run(partial(_in_memory, settings=settings, compact=compact))
 
 
 def reconstruct_accelerations(
@@ -53,9 +53,9 @@ def reconstruct_accelerations(
     runs = [replace(settings, accel=accel) for accel in accels]
     scan = _read(scan)
     require_memory(scan.sample_bytes, f"{scan.name}: holding its samples")
-    scan, work_space = _open(scan.in_memory(), settings)
-    for run in runs:
-        yield _in_memory(scan, run, work_space, compact)
+    with _place(scan.in_memory(), settings) as placement:
+        for run in runs:
+            yield placement.run(partial(_in_memory, settings=run, compact=compact))
 
 
 def reconstruct_to_file(
@@ -71,7 +71,8 @@ def reconstruct_to_file(
     with reserved_file(path):
         claim_file(path, overwrite=overwrite, inputs=scan.files, is_same=is_same)
         require_disk(path, _result_bytes(scan, settings, compact=True))
-        write_result(path, _parts(*_open(scan, settings), settings), settings.frames)
+        with _place(scan, settings) as placement:
+            placement.run(lambda *at: write_result(path, _parts(*at, settings), settings.frames))
 
 
 def provenance(scan: RawScan, settings: Settings) -> dict[str, Any]:
@@ -83,10 +84,8 @@ def _read(scan: Source) -> RawScan:
     return scan if isinstance(scan, RawScan) else read_scan(scan)
 
 
-def _open(scan: Source, settings: Settings) -> tuple[RawScan, Nufft]:
-    """Put a scan on its device, with the transform whose work space all its images share."""
-    xp, scan = array_module(settings.device), _read(scan)
-    return on_device(scan, xp), Nufft(xp.zeros((0, 3)), scan.parameters.geometry.shape)
+def _place(scan: RawScan, settings: Settings) -> Placement:
+    return Placement(scan, settings, method_of(settings).volumes_held(len(scan.spokes), settings))
 
 
 def _result_bytes(scan: RawScan, settings: Settings, compact: bool) -> int:
@@ -98,7 +97,7 @@ def _result_bytes(scan: RawScan, settings: Settings, compact: bool) -> int:
     return int(4 * floats * frames * math.prod(scan.parameters.geometry.shape))
 
 
-def _in_memory(scan: RawScan, settings: Settings, work_space: Nufft, compact: bool) -> Result:
+def _in_memory(scan: RawScan, work_space: Nufft, settings: Settings, compact: bool) -> Result:
     job = f"{scan.name}: holding {settings.frames} frames, which reconstruct_to_file does not,"
     if settings.frames > 1:
         require_memory(_result_bytes(scan, settings, compact), job)
@@ -112,7 +111,8 @@ def _parts(scan: RawScan, work_space: Nufft, settings: Settings) -> Iterator[Par
     with naming(scan.name), serial_blas():
         voxels = " × ".join(map(str, work_space.shape))
         size = 8 * method.volumes_held(len(scan.spokes), settings) * math.prod(work_space.shape)
-        require_memory(size, f"method {method.name} on {voxels} voxels", work_space.xp)
+        if work_space.xp is np:
+            require_memory(size, f"method {method.name} on {voxels} voxels")
         imaging = Imaging.prepare(scan, settings, work_space, method.reweigh)
         images = method.images(imaging, imaging.selections)
         decoding = Decoding.learn(images, scan.parameters, settings)

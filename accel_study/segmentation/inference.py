@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from accel_study.networks.devices import autocast
+from accel_study.networks.devices import autocast, on_the_cpu_if_need_be
 from accel_study.networks.memory import reusing_memory
 from accel_study.networks.model_file import Model, read_model
 from accel_study.segmentation.air import in_air
@@ -33,6 +33,7 @@ def load_segmenter(name_or_path: str | Path = "default", device: str = "auto") -
     return read_model(SHIPPED_MODEL if is_default else name_or_path, SegmentationRecipe, device)
 
 
+@on_the_cpu_if_need_be
 def predict_mask(images: Images, model: Model) -> tuple[np.ndarray, np.ndarray]:
     """Return the (z, y, x) bool voxels that are likely to be vessel, and those that surely are."""
     with torch.inference_mode(), autocast(model.device):

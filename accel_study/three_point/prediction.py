@@ -5,7 +5,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from accel_study.networks.devices import autocast
+from accel_study.networks.devices import autocast, on_the_cpu_if_need_be
 from accel_study.networks.model_file import Model
 from accel_study.networks.tiling import predict_two_tilings
 from accel_study.three_point.channels import mean_absolute
@@ -17,6 +17,7 @@ BYTES_PER_VOXEL = 72
 """Two copies of the encodes and of the velocities."""
 
 
+@on_the_cpu_if_need_be
 @torch.inference_mode()
 def predict_velocity(
     encodes: np.ndarray,

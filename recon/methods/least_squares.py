@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from recon.plumbing.arrays import Array, namespace
+from recon.plumbing.arrays import Array, namespace, sum_of_products
 from recon.sampling.selection import Selection
 
 Operator = Callable[[Array], Array]
@@ -58,6 +58,5 @@ def solve(normal: Operator, gridded: Array, prior: Operator, penalty: float, ste
 
 def _dot(left: Array, right: Array) -> float:
     """Re Σ conj(left) · right. BLAS's sum would change with the number of threads."""
-    xp = namespace(left)
     rows = (vector.view(np.float32).reshape(-1, 2 * left.shape[-1]) for vector in (left, right))
-    return float(xp.einsum("ij,ij->i", *rows).sum(dtype=np.float64))
+    return float(sum_of_products(*rows, axis=1).sum(dtype=np.float64))

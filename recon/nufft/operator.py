@@ -49,9 +49,9 @@ class Nufft:
             from recon.nufft.cpu.transform import CpuTransform
 
             return CpuTransform(axes)
-        from recon.nufft.cuda.transform import Card, CudaTransform
+        from recon.nufft.cuda.transform import CudaTransform
 
-        return CudaTransform(axes, Card.current())
+        return CudaTransform(axes)
 
     def _set_trajectory(self, k: Array) -> None:
         k = self.xp.asarray(k)

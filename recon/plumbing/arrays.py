@@ -25,6 +25,14 @@ def host_voxels(images: Array, voxels: np.ndarray) -> np.ndarray:
     return to_host(images.reshape(len(images), -1)[:, namespace(images).asarray(voxels)])
 
 
+def sum_of_products(left: Array, right: Array, axis: int) -> Array:
+    """Return (left · right).sum(axis), on the CPU without holding the products."""
+    if namespace(left) is not np:  # CuPy's einsum would make a tiny matrix product of each sum
+        return (left * right).sum(axis=axis)
+    axes = list(range(left.ndim))
+    return np.einsum(left, axes, right, axes, [kept for kept in axes if kept != axes[axis]])
+
+
 def phasor(angle: np.ndarray) -> np.ndarray:
     """Return exp(i · angle) as complex64, several times faster than `np.exp`."""
     angle = angle.astype(np.float32, copy=False)

@@ -98,7 +98,8 @@ def is_out_of_memory(error: BaseException) -> bool:
     """Tell a lack of memory, however NumPy, CuPy, PyTorch, threads or the loader report it."""
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return True
-    signs = ("allocate memory", "out of memory", "can't start new thread", "failed to map segment")
+    signs = ["allocate memory", "out of memory", "can't start new thread", "failed to map segment"]
+    signs += ["ALLOC_FAILED"]  # cuFFT and cuBLAS
     is_coded = isinstance(error, RuntimeError | ImportError | OSError)
     return is_coded and any(sign in str(error) for sign in signs)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from recon.plumbing.arrays import Array, namespace
+from recon.plumbing.arrays import Array, namespace, sum_of_products
 
 
 def angiogram(magnitude: Array, velocity: Array, venc_cm_s: float) -> Array:
@@ -14,7 +14,7 @@ def angiogram(magnitude: Array, velocity: Array, venc_cm_s: float) -> Array:
         venc_cm_s: the encoding velocity.
     """
     xp = namespace(velocity)
-    angle = xp.sqrt(xp.einsum("...czyx,...czyx->...zyx", velocity, velocity))
+    angle = xp.sqrt(sum_of_products(velocity, velocity, axis=-4))
     angle *= math.pi / 2 / float(venc_cm_s)
     xp.minimum(angle, math.pi / 2, out=angle)
     return magnitude * xp.sin(angle, out=angle)

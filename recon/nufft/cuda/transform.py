@@ -1,84 +1,51 @@
 """Runs the CUDA kernels and cuFFT.
 
-Samples are sorted by cell, and each thread sums the samples that reach its own cell for up to
+Samples are sorted by cell, and each thread sums the samples that reach its own cells for up to
 eight coils. So the grid is written once, coalesced, with no zeroing and no atomics. The crowded
-centre of k-space would keep a few threads busy long after the rest, so each of its cells gets a
-whole warp. Cropping, deapodisation and the coil maps are fused into one pass after the FFT.
+centre of k-space would keep a few threads busy long after the rest, so its samples are gathered
+apart, on a small grid, by many threads for each cell. Cropping, deapodisation and the coil maps are
+fused into one pass after the FFT.
 """
 
 import math
 import warnings
-from collections.abc import Iterable
-from types import ModuleType
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any
 
+import cupy
 import numpy as np
+from cupyx.scipy import fft
 
 from recon.nufft.cuda import kernels
+from recon.nufft.cuda.layout import CENTRE_PARTS, Layout, SortedSamples
 from recon.nufft.grid import GridAxis
 from recon.plumbing.arrays import Array
+from recon.plumbing.gpu import free_gpu_bytes
 
-WARP = 32
-CENTRE_SHARE = 16
-"""The centre is a box of one in this many cells along each axis."""
-
-BYTES_PER_GRID_BYTE = 3
-"""Free memory needed for each byte of grid: cuFFT's work area and the samples come on top."""
-
-
-class SortedSamples(NamedTuple):
-    """A trajectory sorted by the first cell that each sample reaches: see `gather_cells`."""
-
-    order: Array
-    starts: Array
-    first_cells: Array
-    fractions: Array
-
-
-class Card(NamedTuple):
-    """What the transform needs of a GPU, so that the CUDA simulator can stand in for one."""
-
-    xp: ModuleType
-    fft: ModuleType
-    free_bytes: int
-    block_threads: int = 256
-    max_blocks: int = 1 << 20
-
-    @classmethod
-    def current(cls) -> "Card":
-        import cupy
-        import cupyx.scipy.fft
-
-        unclaimed, _ = cupy.cuda.runtime.memGetInfo()
-        return cls(cupy, cupyx.scipy.fft, unclaimed + cupy.get_default_memory_pool().free_bytes())
+BLOCK_THREADS = 128
+MAX_BLOCKS = 1 << 20
 
 
 class CudaTransform:
     """The tables for one matrix size. CuPy's memory pool keeps the work space between calls."""
 
-    def __init__(self, axes: tuple[GridAxis, ...], card: Card) -> None:
-        self._axes, self._card = axes, card
-        self._periods = tuple(axis.period for axis in axes)
-        self._frequencies = self._table([axis.frequencies.astype(np.int32) for axis in axes])
-        self._scales = self._table([axis.deapodisation for axis in axes])
-        coil_bytes = 8 * BYTES_PER_GRID_BYTE * math.prod(self._periods)
-        self.group_sizes = [n for n in (8, 4, 2) if n * coil_bytes <= card.free_bytes] + [1]
+    def __init__(self, axes: tuple[GridAxis, ...]) -> None:
+        self._axes, self._layout = axes, Layout(axes)
+        self._frequencies = _table([axis.frequencies.astype(np.uint32) for axis in axes])
+        self._scales = _table([axis.deapodisation for axis in axes])
+        self._map_positions: dict[tuple[int, ...], Array] = {}
+
+    @property
+    def group_sizes(self) -> list[int]:
+        """As many coils at once as the card has room for just now."""
+        free = free_gpu_bytes()
+        return [n for n in (8, 4, 2) if self._layout.work_bytes(n) <= free] + [1]
 
     def release(self) -> None:
         """Nothing is held here: the pool gives its blocks to whatever needs them next."""
 
     def plan(self, k: Array) -> SortedSamples:
-        xp = self._card.xp
-        positions = xp.stack([axis.position(k[:, 2 - i]) for i, axis in enumerate(self._axes)], 1)
-        whole = xp.floor(positions)
-        cells = whole.astype(np.int32) % xp.asarray(self._periods, np.int32)
-        keys = (cells[:, 0] * self._periods[1] + cells[:, 1]) * self._periods[2] + cells[:, 2]
-        order = xp.argsort(keys)
-        starts = xp.searchsorted(
-            keys[order], xp.arange(math.prod(self._periods) + 1, dtype=np.int32)
-        )
-        fractions = (positions - whole)[order]
-        return SortedSamples(order, starts.astype(np.int32), cells[order], fractions)
+        return self._layout.sort(k)
 
     def adjoint(
         self,
@@ -88,49 +55,63 @@ class CudaTransform:
         targets: Iterable[tuple[Array, Array]],
     ) -> None:
         """Grid a group of coils; for each (maps, image) in `targets`, add their combination."""
+        if not samples.size:
+            return
         grid = self._gather(ordered, samples, weights)
-        grid = self._card.fft.ifftn(grid, axes=(1, 2, 3), norm="forward", overwrite_x=True)
+        _transform_each(grid, fft.ifftn, norm="forward")
         for maps, image in targets:
-            self._launch(kernels.combine_coils, image.size, grid, *self._map_tables(maps), image)
+            _launch(kernels.combine_coils, image.size, grid, *self._map_tables(maps), image)
 
     def forward(self, ordered: SortedSamples, image: Array, maps: Array, samples: Array) -> None:
         """Fill `samples` (coil, sample) for a group of coils."""
-        grid = self._card.xp.zeros((len(maps), *self._periods), np.complex64)
-        self._launch(kernels.expand_coils, image.size, grid, *self._map_tables(maps), image)
-        grid = self._card.fft.fftn(grid, axes=(1, 2, 3), overwrite_x=True)
-        order, _, *positions = ordered
-        self._launch(kernels.interpolate_samples, samples.size, order, *positions, grid, samples)
+        if not samples.size:
+            return
+        grid = cupy.zeros((len(maps), *self._layout.periods), np.complex64)
+        _launch(kernels.expand_coils, image.size, grid, *self._map_tables(maps), image)
+        _transform_each(grid, fft.fftn, norm="backward")
+        order, positions, _ = ordered
+        _launch(kernels.interpolate_samples, len(order), order, positions, grid, samples)
 
     def _gather(self, ordered: SortedSamples, samples: Array, weights: Array) -> Array:
-        xp, periods = self._card.xp, self._periods
-        values = xp.ascontiguousarray((samples * weights).T[ordered.order])
-        inputs = ordered.starts, ordered.first_cells, ordered.fractions, values, periods
-        sizes = tuple(period // CENTRE_SHARE + 1 for period in periods)
-        low = tuple(axis.centre - size // 2 for axis, size in zip(self._axes, sizes, strict=True))
-        high = tuple(start + size for start, size in zip(low, sizes, strict=True))
-        grid = xp.empty((1, len(samples), *periods), np.complex64)
-        centre = xp.empty((WARP, len(samples), *sizes), np.complex64)
-        self._launch(
-            kernels.gather_cells, math.prod(periods), *inputs, (0, 0, 0), (low, high), grid
-        )
-        self._launch(
-            kernels.gather_cells, WARP * math.prod(sizes), *inputs, low, (low, low), centre
-        )
-        grid[(0, slice(None), *map(slice, low, high))] = centre.sum(axis=0)
-        return grid[0]
+        layout, values = self._layout, samples.take(ordered.order, axis=1)
+        values *= weights.take(ordered.order)
+
+        def gather(starts: Array, corner: tuple, parts: int, shape: tuple[int, ...]) -> Array:
+            cells = cupy.empty((parts, len(values), *shape), np.complex64)
+            threads = parts * math.ceil(shape[0] / kernels.RUN) * shape[1] * shape[2]
+            _launch(kernels.gather_cells, threads, starts, ordered.positions, values, corner, cells)
+            return cells
+
+        grid = gather(ordered.starts, (0, 0, 0), 1, layout.periods)[0]
+        central = ordered.starts[math.prod(layout.periods) :]
+        centre = gather(central, layout.centre_corner, CENTRE_PARTS, layout.centre_shape)
+        grid[:, *layout.centre_box] += centre.sum(axis=0)
+        return grid
 
     def _map_tables(self, maps: Array) -> tuple[Array, ...]:
-        sizes = zip(self._axes, maps.shape[1:], strict=True)
-        positions = self._table([axis.map_positions(size) for axis, size in sizes])
-        return maps, self._frequencies, self._scales, positions
+        if (shape := maps.shape[1:]) not in self._map_positions:
+            sizes = zip(self._axes, shape, strict=True)
+            self._map_positions[shape] = _table([axis.map_positions(size) for axis, size in sizes])
+        return maps, self._frequencies, self._scales, self._map_positions[shape]
 
-    def _table(self, rows: list[np.ndarray]) -> Array:
-        length = max(map(len, rows))
-        return self._card.xp.asarray(np.stack([np.resize(row, length) for row in rows]))
 
-    def _launch(self, kernel: Any, items: int, *arguments: Any) -> None:
-        threads = self._card.block_threads
-        blocks = min(items // threads + 1, self._card.max_blocks)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=".*under-utilization")
-            kernel[blocks, threads](*arguments)
+def _transform_each(grid: Array, transform: Callable[..., Array], norm: str) -> None:
+    """FFT in place with no scale. Coil by coil, cuFFT keeps one plan and one grid's work area."""
+    for coil in grid:
+        if (result := transform(coil, norm=norm, overwrite_x=True)) is not coil:
+            coil[...] = result
+
+
+def _table(rows: list[np.ndarray]) -> Array:
+    length = max(map(len, rows))
+    return cupy.asarray(np.stack([np.resize(row, length) for row in rows]))
+
+
+def _launch(kernel: Any, items: int, *arguments: Any) -> None:
+    viewed = [
+        one.view(np.uint64) if not isinstance(one, tuple) and one.dtype == np.complex64 else one
+        for one in arguments
+    ]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*under-utilization")
+        kernel[min(items // BLOCK_THREADS + 1, MAX_BLOCKS), BLOCK_THREADS](*viewed)

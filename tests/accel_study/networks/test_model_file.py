@@ -67,5 +67,5 @@ def test_a_later_format_is_refused(saved, monkeypatch):
 def test_a_missing_gpu_is_explained(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert choose_device("auto").type == "cpu"
-    with pytest.raises(InputError, match="no GPU"):
+    with pytest.raises(InputError, match="cuda cannot be used"):
         choose_device("cuda")

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,25 +11,44 @@ import pytest
 from recon.device import gpu_fault, nufft_error
 
 SIMULATED = """
-import numpy as np, scipy.fft
+import numpy as np, pytest
 from recon.device import nufft_error
 from recon.nufft import Nufft
-from recon.nufft.cuda.transform import Card, CudaTransform
+from tests.recon import mock_cupy
 
-rng, shape = np.random.default_rng(0), (3, 4, 9)
-k = np.concatenate([rng.uniform(-0.5, 0.5, (30, 3)) * shape[::-1], np.zeros((40, 3))])
-maps = np.exp(2j * np.pi * rng.random((4, 2, 3, 4)))
+card = mock_cupy.install(pytest.MonkeyPatch(), cuda_kernels=True)
+import cupy
+from recon.nufft.cuda import kernels, transform
+
+transform.BLOCK_THREADS, transform.MAX_BLOCKS, transform.CENTRE_PARTS, kernels.RUN = 1, 2, 3, 7
+# The simulator's wrappers of device functions and of casts would take most of the time.
+for name, value in list(vars(kernels).items()):
+    if getattr(value, "_device", False):
+        setattr(kernels, name, value.fn)
+    elif name in ("complex64", "float32", "int32", "uint32", "uint64"):
+        setattr(kernels, name, getattr(np, name))
+launch = transform._launch
+transform._launch = lambda *arguments: launch(*mock_cupy._unwrap(arguments))
+
+rng, shape = np.random.default_rng(0), (2, 4, 9)
+corners = np.indices((2, 2, 2)).reshape(3, -1).T - 0.5
+k = np.concatenate([rng.uniform(-0.7, 0.7, (30, 3)), corners, rng.normal(0, 0.02, (20, 3))])
+maps = np.exp(2j * np.pi * rng.random((8, 2, 3, 4)))
 image, weights = rng.standard_normal(shape), rng.random(len(k))
 
-def both_ways():
-    nufft = Nufft(k, shape)
+def both_ways(xp):
+    nufft = Nufft(xp.asarray(k * shape[::-1]), shape)
     samples = nufft.forward(image, maps)
     return samples, nufft.adjoint(samples, maps, weights)
 
-on_cpu = both_ways()
-card = Card(np, scipy.fft, free_bytes=10**9, block_threads=1, max_blocks=2)
-Nufft._make_transform = lambda self, axes: CudaTransform(axes, card)
-print(nufft_error(np), *(abs(a - b).max() / abs(a).max() for a, b in zip(on_cpu, both_ways())))
+pairs = zip(both_ways(np), both_ways(cupy))
+print(nufft_error(cupy), *(abs(a - b.get()).max() / abs(a).max() for a, b in pairs))
+
+empty = Nufft(cupy.zeros((0, 3)), (320, 320, 320))
+for card.free_bytes, sizes in (8e10, [8, 2, 1]), (6e9, [4, 4, 2, 1]), (1e8, [1] * 11):
+    assert [group.stop - group.start for group in empty.coil_groups(11)] == sizes
+empty = Nufft(cupy.zeros((0, 3)), shape)
+assert not empty.adjoint(empty.forward(image, maps), maps).any()
 """
 
 needs_gpu = pytest.mark.skipif(gpu_fault() is not None, reason="no working GPU")
@@ -38,7 +57,8 @@ needs_gpu = pytest.mark.skipif(gpu_fault() is not None, reason="no working GPU")
 def test_simulated_kernels_match_the_exact_sum_and_the_cpu():
     pytest.importorskip("numba_cuda")
     environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}
-    output = subprocess.check_output([sys.executable, "-c", SIMULATED], env=environment)
+    command = [sys.executable, "-c", SIMULATED]
+    output = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[3])
     against_exact, *against_cpu = map(float, output.split())
     assert against_exact < 2e-3
     assert max(against_cpu) < 1e-4
@@ -47,25 +67,14 @@ def test_simulated_kernels_match_the_exact_sum_and_the_cpu():
 @pytest.mark.parametrize(
     "name", ["gather_cells", "interpolate_samples", "combine_coils", "expand_coils"]
 )
-def test_kernels_compile_for_sm_90_in_single_precision(name, monkeypatch):
+def test_kernels_compile_for_sm_90_in_single_precision_and_in_registers(name):
     pytest.importorskip("numba_cuda")
-    from numba import complex64, cuda, float32, int32, int64, typeof
+    from benchmarks.gpu_kernels import compile_for_h100
 
-    from recon.nufft.cuda import kernels
-
-    # Numba asks the current card what to compile device functions for.
-    h100 = SimpleNamespace(compute_capability=(9, 0))
-    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: h100)
-    triple, grid, image = (0, 0, 0), complex64[:, :, :, ::1], complex64[:, :, ::1]
-    positions, table = (int32[:, ::1], float32[:, ::1]), complex64[:, ::1]
-    boxes = typeof(triple), typeof(triple), typeof((triple, triple))
-    signature = {
-        "gather_cells": (int32[::1], *positions, table, *boxes, complex64[:, :, :, :, ::1]),
-        "interpolate_samples": (int64[::1], *positions, grid, table),
-    }.get(name, (grid, grid, int32[:, ::1], table, float32[:, ::1], image))
-    ptx, _ = cuda.compile_ptx(getattr(kernels, name).py_func, signature, cc=(9, 0))
+    ptx = compile_for_h100(name)
     assert ".target sm_90" in ptx
     assert ".f64" not in ptx
+    assert ".local" not in ptx
 
 
 @needs_gpu
