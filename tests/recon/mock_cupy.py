@@ -57,7 +57,7 @@ METHODS = {
 }
 ATTRIBUTES = ("T", "dtype", "flags", "imag", "itemsize", "nbytes", "ndim", "real", "shape", "size")
 UFUNCS = {name for name, value in vars(np).items() if isinstance(value, np.ufunc)}
-UFUNCS -= {"isnat", "matvec", "vecdot", "vecmat"}
+UFUNCS -= {"isnat", "matvec", "spacing", "vecdot", "vecmat"}
 
 
 def _unwrap(value, strict=True):

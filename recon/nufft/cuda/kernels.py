@@ -22,14 +22,14 @@ Triple = tuple[int, int, int]
 
 @cuda.jit(device=True)
 def _unpacked(bits: int) -> complex:
-    real, imaginary = uint32(bits & uint64(0xFFFFFFFF)), uint32(bits >> uint64(32))
+    real, imaginary = np.uint32(bits & uint64(0xFFFFFFFF)), np.uint32(bits >> uint64(32))
     return complex(real.view(np.float32), imaginary.view(np.float32))
 
 
 @cuda.jit(device=True)
 def _packed(value: complex) -> int:
-    real, imaginary = float32(value.real).view(np.uint32), float32(value.imag).view(np.uint32)
-    return uint64(real) | uint64(imaginary) << uint64(32)
+    real, imaginary = np.float32(value.real), np.float32(value.imag)
+    return uint64(real.view(np.uint32)) | uint64(imaginary.view(np.uint32)) << uint64(32)
 
 
 @cuda.jit(device=True)
