@@ -12,6 +12,7 @@ from recon.velocity.angiogram import angiogram
 from recon.velocity.background import Background
 from recon.velocity.decoding import Decoder
 from recon.velocity.phase_fit import wrap
+from recon.velocity.polar import polar
 from recon.velocity.slabs import for_each_slab
 
 FAINTEST = 0.3
@@ -48,9 +49,8 @@ def measure_velocity(
     flow = VelocityField(*(xp.empty(size, xp.float32) for size in ((3, *shape), shape, shape)))
 
     def measure(planes: slice) -> None:
-        slab = images[:, planes]
-        magnitude = xp.abs(slab).mean(axis=0)
-        phases = xp.arctan2(xp.ascontiguousarray(slab.imag), xp.ascontiguousarray(slab.real))
+        sizes, phases = polar(images[:, planes])
+        magnitude = sizes.mean(axis=0)
         phases -= background.phases(shape, planes, xp)
         differences = (phases[1:] - phases[0]).reshape(len(images) - 1, -1)
         differences *= 1 / math.pi
@@ -70,6 +70,6 @@ def phases_at(
     images: Array, background: Background, voxels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return (difference, voxel) wrapped phases less their background, and (voxel,) magnitudes."""
-    values = host_voxels(images, voxels)
-    phases = np.angle(values) - background.at(voxels, images.shape[1:])
-    return wrap(phases[1:] - phases[0]), np.abs(values).mean(axis=0)
+    sizes, phases = polar(host_voxels(images, voxels))
+    phases -= background.at(voxels, images.shape[1:])
+    return wrap(phases[1:] - phases[0]), sizes.mean(axis=0)
