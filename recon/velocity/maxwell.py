@@ -13,7 +13,9 @@ GAMMA_RAD_S_T = 2 * np.pi * 42.577478e6
 
 
 def maxwell_coefficients(gradients_mt_m: ArrayLike, times_s: ArrayLike, b0_t: float) -> np.ndarray:
-    """Return A, B, C and D in rad/m², as (..., 4).
+    """Return A, B, C and D of γ ∫ Bc dt in rad/m², as (..., 4).
+
+    A signal that follows exp(−2πi k·r) has the negative of this phase.
 
     Args:
         gradients_mt_m: (..., time, 3), (Gx, Gy, Gz) in magnet axes from excitation to echo. They

@@ -85,7 +85,8 @@ def _maxwell(values: Mapping[str, Any], encodes: int) -> np.ndarray | None:
         return np.array(values[key])
     waveforms = [np.array(rows) for rows in values[key]]
     terms = [maxwell_coefficients(w[:, 1:], w[:, 0] / 1e3, values["b0_t"]) for w in waveforms]
-    return np.array(terms) * (-1 if values.get("conjugate") else 1)
+    # The concomitant field turns the phase in the same sense as a gradient's own.
+    return values["fourier_sign"] * np.array(terms)
 
 
 def scan_spokes(

@@ -101,7 +101,7 @@ def test_waveforms_give_the_closed_form_and_replace_lower_coefficients(tmp_path)
     path = write_as("stored.npz", tmp_path, example(), fov_mm=200, maxwell_rad_m2=[[1] * 4] * 4)
     overrides = ScanOverrides(gradient_waveforms=[TRAPEZOID] * 4, b0_t="3 T")
     gx, gz, scale = 0.02, 0.01, 2.6752e8 / (2 * 3) * (1e-3 + 2 * 1e-4 / 3)
-    expected = scale * np.array([gx**2, gz**2 / 4, -gx * gz, 0])
+    expected = -scale * np.array([gx**2, gz**2 / 4, -gx * gz, 0])
     np.testing.assert_allclose(
         read_scan(path, overrides).parameters.maxwell_rad_m2[2], expected, 1e-4
     )
