@@ -56,10 +56,12 @@ class Centre:
     @classmethod
     def of(cls, spokes: Spokes, survey: Survey, extent: np.ndarray) -> Self:
         """Take for the FOV one that is `extent` (x, y, z) times the scan's."""
-        k = spokes.k[:, survey.columns][spokes.used] * extent
-        near = np.flatnonzero(np.linalg.norm(k[:: 1 + len(k) // 50], axis=-1).min(axis=0) <= 3)
+        k, used = spokes.k[:, survey.columns], spokes.used
+        radius = np.linalg.norm(k[used[:: 1 + len(used) // 50]] * extent, axis=-1).min(axis=0)
+        near = np.flatnonzero(radius <= 3)
         part = slice(max(near[0] - 3, 0), near[-1] + 4) if len(near) else slice(None)
-        centre = cls.from_samples(k[:, part], to_host(survey.centre[:, :, part])[:, spokes.used])
+        samples = to_host(survey.centre[:, :, part]).take(used, axis=1)
+        centre = cls.from_samples(k[used, part] * extent, samples)
         return replace(centre, is_radial=Rays.of(survey.probed_k).are_radial)
 
     @classmethod

@@ -94,4 +94,4 @@ def scaled_scan(scan: RawScan, factors: dict[int, np.ndarray]) -> RawScan:
         in_threads(lambda c: np.multiply(samples[c], factor, product[c]), range(len(product)))
         return product
 
-    return replace(scan, read=read)
+    return replace(scan, read=read) if factors else scan

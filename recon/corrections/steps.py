@@ -62,7 +62,9 @@ def correct_drift(state: Surveyed) -> Surveyed:
     turned = levelled = False
     lead = np.ones(len(state.scan.spokes[state.leader].k), complex)
     for encode, agreement in state.agreements.items():
-        spokes, gain = state.scan.spokes[encode], _gain(state, encode)
+        spokes, gain = state.scan.spokes[encode], agreement.gain.astype(complex)
+        if turned or levelled or is_uneven(np.abs(gain / gain.mean() - 1), agreement.misfit):
+            gain = _without_pulse(state, encode, gain)
         strength = np.abs(gain) / np.abs(gain).mean()
         # The phase that all spokes share is flow. Spoke by spoke, the leader's drift hides none.
         turn = np.exp(1j * np.angle(gain))
@@ -141,9 +143,8 @@ def _ends(spokes: Spokes) -> np.ndarray:
     return spokes.k[:, [0, -1]][spokes.used]
 
 
-def _gain(state: Surveyed, encode: int) -> np.ndarray:
-    """(used spoke,) complex, without the heartbeat's part."""
-    spokes, gain = state.scan.spokes[encode], state.agreements[encode].gain.astype(complex)
+def _without_pulse(state: Surveyed, encode: int, gain: np.ndarray) -> np.ndarray:
+    spokes = state.scan.spokes[encode]
     if rhythm := heartbeats_of(spokes, spokes.used):
         order = np.argsort(state.time_s(encode), kind="stable")
         gain[order] = without_pulse(gain[order], rhythm.phase[order])

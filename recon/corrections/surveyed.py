@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from recon.corrections.centre import Agreement, Centre
-from recon.corrections.delays import NO_DELAYS, estimate_delays
+from recon.corrections.delays import estimate_delays
+from recon.plumbing.threads import in_threads
 from recon.sampling.survey import Survey
 from recon.scan import RawScan, Spokes
 from recon.velocity.encoding import calibration_encodes, leading_encode
@@ -73,16 +74,19 @@ class Surveyed:
     def judged(self) -> Self:
         if self.judgements:
             return self
-        geometry, expected, judgements = self.scan.parameters.geometry, NO_DELAYS, {}
-        extent = self.extent
+        geometry, extent = self.scan.parameters.geometry, self.extent
         fov_xyz = (geometry.voxel_size_mm * geometry.shape)[::-1] * extent
-        for encode in sorted(self.surveys, key=lambda encode: encode != self.leader):
-            centre = Centre.of(self.scan.spokes[encode], self.surveys[encode], extent)
-            delays, model, obstacle = estimate_delays(centre, fov_xyz, expected)
-            agreement = model.compare(centre.delayed(delays)) if model else None
-            judgements[encode] = Judgement(delays * extent / extent[:, None], obstacle, agreement)
-            expected = delays if encode == self.leader else expected
-        return replace(self, judgements=judgements)
+        encodes = sorted(self.surveys, key=lambda encode: encode != self.leader)
+        centres = {e: Centre.of(self.scan.spokes[e], self.surveys[e], extent) for e in encodes}
+        lead = estimate_delays(centres[self.leader], fov_xyz)
+
+        def judge(encode: int) -> Judgement:
+            centre = centres[encode]
+            own = lead if encode == self.leader else estimate_delays(centre, fov_xyz, lead.delays)
+            agreement = own.model.compare(centre.delayed(own.delays)) if own.model else None
+            return Judgement(own.delays * extent / extent[:, None], own.obstacle, agreement)
+
+        return replace(self, judgements=dict(zip(encodes, in_threads(judge, encodes), strict=True)))
 
     def noting(self, **facts: Any) -> Self:
         record = {**self.scan.corrections, **facts}

@@ -5,8 +5,8 @@ It gathers all that the corrections, the gating and the coil maps learn from.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
+import numba
 import numpy as np
 
 from recon.plumbing.arrays import Array, namespace, to_host
@@ -15,6 +15,7 @@ from recon.sampling.selection import stream_samples
 from recon.scan import RawScan
 
 PROBED_SPOKES = 200
+CACHED_SAMPLES = 1 << 17
 MARGIN = 3
 """Samples beyond the radius that is asked for. Gradient delays may move them inside it."""
 
@@ -56,13 +57,11 @@ def survey(scan: RawScan, radii: Mapping[int, float]) -> dict[int, Survey]:
             if not probes:
                 xp, shape = namespace(samples), samples[0, :, columns].shape
                 centre = xp.empty((scan.coil_count, *shape), np.complex64)
-                squares = xp.zeros(2 * samples[0].size, np.float32)
-            centre[coils] = samples[:, :, columns]
+                power = xp.zeros(samples.shape[1:], np.float32)
             probes.append(to_host(samples[:, probed]))
-            _add_squares(samples, squares)
+            _gather(samples, columns, centre[coils], power)
             del samples
-        power = to_host(squares[::2] + squares[1::2]).reshape(spokes.k.shape[:2])
-        surveys[encode] = Survey(columns, centre, power, probed, k, np.concatenate(probes))
+        surveys[encode] = Survey(columns, centre, to_host(power), probed, k, np.concatenate(probes))
     return surveys
 
 
@@ -72,14 +71,28 @@ def _central_columns(k: np.ndarray, radius: float) -> slice:
     return slice(max(int(inside[0]) - MARGIN, 0), int(inside[-1]) + 1 + MARGIN)
 
 
-def _add_squares(samples: Array, squares: Array) -> None:
-    """Add the squares of the real and the imaginary parts, summed over the coils."""
-    xp = namespace(samples)
-    parts = xp.ascontiguousarray(samples, np.complex64).reshape(len(samples), -1).view(np.float32)
-    # CuPy's einsum would make a tiny matrix product of each sample.
-    total = partial(np.einsum, "ci,ci->i") if xp is np else lambda a, b: (a * b).sum(axis=0)
+def _gather(samples: Array, columns: slice, centre: Array, power: Array) -> None:
+    """Copy some columns of (coil, spoke, sample) to `centre`, and add to `power`."""
+    if (xp := namespace(samples)) is not np:
+        centre[:] = samples[:, :, columns]
+        power += xp.square(xp.abs(samples)).sum(axis=0)
+        return
+    coils = [np.ascontiguousarray(coil, np.complex64).view(np.float32) for coil in samples]
+    first, central = 2 * columns.start, centre.view(np.float32)
 
-    def add(piece: slice) -> None:
-        squares[piece] += total(parts[:, piece], parts[:, piece])
+    def gather(rows: slice) -> None:
+        for coil, part in zip(coils, central, strict=True):
+            _gather_coil(coil[rows], first, part[rows], power[rows])
 
-    in_threads(add, split(len(squares)) if xp is np else [slice(None)])
+    in_threads(gather, split(len(power), max(CACHED_SAMPLES // power.shape[1], 1)))
+
+
+@numba.njit(cache=True, nogil=True, _nrt=False)
+def _gather_coil(parts: np.ndarray, first: int, centre: np.ndarray, power: np.ndarray) -> None:
+    for spoke in range(len(parts)):
+        row, total, central = parts[spoke], power[spoke], centre[spoke]
+        for n in range(len(total)):
+            total[n] += row[2 * n] * row[2 * n] + row[2 * n + 1] * row[2 * n + 1]
+        row = row[first:]
+        for n in range(len(central)):
+            central[n] = row[n]

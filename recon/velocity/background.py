@@ -14,6 +14,7 @@ from recon.velocity import cubic
 from recon.velocity.body import static_weight
 from recon.velocity.maxwell import maxwell_quadric
 from recon.velocity.phase_fit import fit_phase, without
+from recon.velocity.polar import polar
 from recon.velocity.refinement import refine
 from recon.velocity.slabs import for_each_slab
 from recon.velocity.static_tissue import Thinned, find_tissue, smooth
@@ -78,8 +79,8 @@ def fit_background(
     if parameters is not None and parameters.maxwell_rad_m2 is not None:
         differences = parameters.maxwell_rad_m2 - parameters.maxwell_rad_m2[0]
         known = np.stack([maxwell_quadric(row, parameters.geometry) for row in differences])
-    phases = without(np.angle(thinned[1:]) - np.angle(thinned[0]), grid.from_full(known[1:]))
-    magnitude = np.abs(thinned).mean(axis=0)
+    sizes, phases = polar(thinned)
+    magnitude, phases = sizes.mean(0), without(phases[1:] - phases[0], grid.from_full(known[1:]))
     # Streaks in air can be as bright as tissue, but they cancel in a complex average.
     averaged = smooth(thinned)
     floor = NOISE_FLOOR * float(np.median(np.abs(thinned[-1] - averaged[-1])))

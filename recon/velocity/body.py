@@ -9,7 +9,8 @@ from scipy import ndimage
 
 from recon.plumbing.arrays import phasor
 from recon.velocity.phase_fit import biweight, wrap
-from recon.velocity.static_tissue import find_tissue, smooth
+from recon.velocity.polar import angle
+from recon.velocity.static_tissue import find_tissue, over_neighbours, smooth
 from recon.velocity.tubing import DISC_FILL, LEAST_FLOW_RAD, bare_tubes, disc_fill
 
 DISC_WIDTH = 0.3
@@ -71,7 +72,7 @@ def _dim_tissue(
     coherent: np.ndarray, blurred: np.ndarray, bright: np.ndarray, floor: float
 ) -> tuple[np.ndarray, float]:
     """Return the tissue away from a `bright` mask, and its level: 0 if it is noise or streaks."""
-    elsewhere = ~ndimage.maximum_filter(bright, 3)
+    elsewhere = ~over_neighbours(np.maximum, bright)
     tissue, level = find_tissue(coherent * elsewhere, floor)
     tissue &= elsewhere
     is_real = tissue.any() and np.median(coherent[tissue] / blurred[tissue]) > LEAST_COHERENCE
@@ -111,5 +112,5 @@ def _unlike_the_surface(signal: np.ndarray, depth: np.ndarray) -> np.ndarray:
     terms[3] += np.angle(mean[:, 0])
     z, y, x = (axis.astype(np.float32) for axis in np.ogrid[*map(slice, depth.shape)])
     linear = np.stack([a * z + b * y + c * x + d for a, b, c, d in terms.T.tolist()])
-    left = np.linalg.norm(wrap(np.angle(smooth(signal)) - linear), axis=0)
+    left = np.linalg.norm(wrap(angle(smooth(signal)) - linear), axis=0)
     return left > max(4 * usual, LEAST_FLOW_RAD)

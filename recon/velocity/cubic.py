@@ -47,9 +47,9 @@ def monomials(points: np.ndarray) -> np.ndarray:
 
 def at_voxels(cubics: np.ndarray, voxels: np.ndarray, shape: Shape) -> np.ndarray:
     """Return the (map, voxel) float32 values of (map, 4, 4, 4) cubics at flat indices."""
-    z, y, x = np.unravel_index(voxels, shape)
-    along_x = _along_x(cubics, shape, slice(None)).astype(np.float32)[:, z, y]
-    x = x.astype(np.float32)
+    row = voxels // shape[2]
+    rows = _along_x(cubics, shape, slice(None)).astype(np.float32).reshape(len(cubics), -1, 4)
+    along_x, x = rows.take(row, axis=1), (voxels - row * shape[2]).astype(np.float32)
     return ((along_x[..., 3] * x + along_x[..., 2]) * x + along_x[..., 1]) * x + along_x[..., 0]
 
 

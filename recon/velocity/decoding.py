@@ -75,8 +75,9 @@ class Decoder:
 
 
 def least_squares(moments: np.ndarray) -> np.ndarray:
-    """Return the (3, difference) matrix from phase differences in π to velocity in venc."""
-    return np.linalg.pinv(moments - moments.mean(axis=0)) @ _centring(len(moments))
+    """Return the (..., 3, difference) matrices from phase differences in π to velocity in venc."""
+    centred = moments - moments.mean(axis=-2, keepdims=True)
+    return np.linalg.pinv(centred) @ _centring(moments.shape[-2])
 
 
 def _centring(encodes: int) -> np.ndarray:

@@ -113,10 +113,11 @@ def _candidates(moments: np.ndarray, axes_only: bool) -> tuple[list[str], np.nda
         for axes, matrix in _signed_permutations()
         for family, base in families.items()
     ]
-    matrices = np.stack([least_squares(rival) for _, rival in named])
+    rivals = np.stack([rival for _, rival in named])
+    matrices = least_squares(rivals)
     unit = matrices.reshape(len(named), -1) / np.linalg.norm(matrices, axis=(1, 2))[:, None]
     kept = np.flatnonzero(~np.tril(np.abs(unit @ unit.T) > ALIKE, -1).any(axis=1))
-    return [named[n][0] for n in kept], np.stack([named[n][1] for n in kept]), matrices[kept]
+    return [named[n][0] for n in kept], rivals[kept], matrices[kept]
 
 
 def _signed_permutations() -> list[tuple[str, np.ndarray]]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from recon.geometry import Shape
 from recon.plumbing.arrays import phasor
+from recon.velocity.polar import angle
 from recon.velocity.quadric import on_grid
 from recon.velocity.static_tissue import smooth
 
@@ -39,7 +40,7 @@ def fit_phase(phases: np.ndarray, weight: np.ndarray) -> np.ndarray:
         left = smooth(left)[:, tissue]
         mean = left.sum(axis=1, keepdims=True)
         terms[-1] += np.angle(mean[:, 0])
-        residual = np.angle(left * mean.conj()).T
+        residual = angle(left * mean.conj()).T
         start = _trimmed(design, residual, weights) if is_first else np.zeros_like(terms)
         terms += biweight(design, residual, weights, start)
     return _quadrics(terms, weight.shape)

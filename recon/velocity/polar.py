@@ -26,6 +26,11 @@ def polar(values: Array) -> tuple[Array, Array]:
     return size, phase
 
 
+def angle(values: np.ndarray) -> np.ndarray:
+    """Return the float32 phases of complex64 values."""
+    return polar(values)[1]
+
+
 @numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, _nrt=False)
 def _polar(parts: np.ndarray, size: np.ndarray, phase: np.ndarray) -> None:
     for n in range(len(size)):
@@ -36,6 +41,6 @@ def _polar(parts: np.ndarray, size: np.ndarray, phase: np.ndarray) -> None:
         series = np.float32(0)
         for term in _TERMS:
             series = series * (ratio * ratio) + term
-        angle = np.float32(np.pi / 2) - series * ratio if is_steep else series * ratio
+        acute = np.float32(np.pi / 2) - series * ratio if is_steep else series * ratio
         size[n] = longer * np.sqrt(np.float32(1) + ratio * ratio)
-        phase[n] = np.copysign(np.float32(np.pi) - angle if x < 0 else angle, y)
+        phase[n] = np.copysign(np.float32(np.pi) - acute if x < 0 else acute, y)

@@ -12,6 +12,7 @@ from recon.plumbing.arrays import phasor
 from recon.settings import BackgroundFit
 from recon.velocity import cubic
 from recon.velocity.phase_fit import BIWEIGHT_LIMIT, biweight, static_weights, wrap
+from recon.velocity.polar import angle
 from recon.velocity.static_tissue import DARKEST, smooth
 
 MOST_POINTS = 10_000
@@ -93,7 +94,8 @@ def _static_phases(
 
 
 def _differences(images: np.ndarray) -> np.ndarray:
-    return wrap(np.angle(images[1:]) - np.angle(images[0]))
+    phases = angle(images)
+    return wrap(phases[1:] - phases[0])
 
 
 def _is_asked_for(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import ndimage
 
 from recon.geometry import Shape
 from recon.plumbing.arrays import Array, to_host
@@ -31,7 +30,8 @@ class Thinned:
 
     def take(self, volumes: Array) -> np.ndarray:
         """Return these voxels of (..., z, y, x) volumes, in main memory."""
-        return to_host(volumes[..., :: self.step, :: self.step, :: self.step])
+        some = to_host(volumes[..., :: self.step, :: self.step, :: self.step])
+        return some if self.step == 1 else some.copy()
 
     def voxels(self, full: Shape) -> np.ndarray:
         """Return these voxels' (z, y, x) flat indices into the full grid."""
@@ -54,15 +54,23 @@ class Thinned:
 
 def smooth(volumes: np.ndarray) -> np.ndarray:
     """Average (..., z, y, x) volumes over 3 × 3 × 3 voxels, repeating the edges."""
+    return over_neighbours(np.add, volumes) * (1 / 27)
+
+
+def over_neighbours(combine: np.ufunc, volumes: np.ndarray) -> np.ndarray:
+    """Combine the 3 × 3 × 3 voxels round each one of (..., z, y, x), repeating the edges."""
+    volumes = np.ascontiguousarray(volumes)
     for axis in (-3, -2, -1):
-        lines = np.moveaxis(volumes, axis, 0)
-        total = lines.copy(order="K")
-        total[1:] += lines[:-1]
-        total[:-1] += lines[1:]
-        total[0] += lines[0]
-        total[-1] += lines[-1]
-        volumes = np.moveaxis(total, 0, axis)
-    return volumes * (1 / 27)
+        # Shifts of the flat array are far quicker than those of short rows. The edges are redone.
+        total, step = np.empty_like(volumes), math.prod(volumes.shape[axis:][1:])
+        flat, inner = volumes.ravel(), total.ravel()[step:-step]
+        combine(flat[step:-step], flat[: -2 * step], out=inner)
+        combine(inner, flat[2 * step :], out=inner)
+        lines, ends = np.moveaxis(volumes, axis, 0), np.moveaxis(total, axis, 0)
+        for end, inside in ((0, lines[:2][-1]), (-1, lines[-2:][0])):
+            ends[end] = combine(combine(lines[end], inside), lines[end])
+        volumes = total
+    return volumes
 
 
 def find_tissue(magnitude: np.ndarray, floor: float = 0) -> tuple[np.ndarray, float]:
@@ -73,7 +81,7 @@ def find_tissue(magnitude: np.ndarray, floor: float = 0) -> tuple[np.ndarray, fl
     level is known it is the `floor`, or a wide expanse of noise would outweigh a small object.
     """
     blurred = smooth(magnitude)
-    levels = np.sort(ndimage.minimum_filter(blurred, 3), axis=None)
+    levels = np.sort(over_neighbours(np.minimum, blurred), axis=None)
     air = float(levels[len(levels) // 10])
     typical = _typical(levels, air)
     if typical < 2 * floor:

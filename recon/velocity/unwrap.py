@@ -109,9 +109,9 @@ def corrections(
 
 def _wraps(graph: VesselGraph, turns: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """Return the whole turns to add to (voxel, frame) phases, given each voxel's trust, 0 to 1."""
-    gradient = graph.gradient()
+    gradient = graph.gradient
     across, onward = gradient @ turns, np.roll(turns, -1, axis=1) - turns
-    face_weight = _readability(across) * trust[graph.faces].min(axis=1)[:, None]
+    face_weight = _readability(across) * graph.least_at_faces(trust)[:, None]
     time_weight = _readability(onward) * (TIME_WEIGHT * (turns.shape[1] > 1) * trust)[:, None]
     anchor = (graph.is_rim * trust + np.float32(PRIOR_WEIGHT))[:, None]
 
@@ -144,8 +144,8 @@ def _clear_only(
     graph: VesselGraph, turns: np.ndarray, wraps: np.ndarray, trust: np.ndarray
 ) -> np.ndarray:
     """Keep each connected patch of (voxel, frame) wraps only if it then fits its surroundings."""
-    unwrapped, gradient = turns + wraps, graph.gradient()
-    face_weight = trust[graph.faces].min(axis=1)[:, None]
+    unwrapped, gradient = turns + wraps, graph.gradient
+    face_weight = graph.least_at_faces(trust)[:, None]
     excess = gradient.T @ (face_weight * (gradient @ unwrapped))
     weight = abs(gradient).T @ face_weight + np.float32(PRIOR_WEIGHT)
     if turns.shape[1] > 1:
@@ -153,7 +153,7 @@ def _clear_only(
             excess += trust[:, None] * (unwrapped - np.roll(unwrapped, shift, axis=1))
         weight += 2 * trust[:, None]
     nodes = np.flatnonzero(wraps)
-    face, frame = np.nonzero((wraps != 0)[graph.faces].all(axis=1))
+    face, frame = np.nonzero(graph.least_at_faces(wraps != 0))
     ends = np.searchsorted(nodes, graph.faces[face].T * turns.shape[1] + frame)
     links = coo_array((np.ones(len(face)), tuple(ends)), (len(nodes),) * 2)
     patch = connected_components(links, directed=False)[1]

@@ -1,6 +1,7 @@
 """The voxels in and around vessels, as a graph: far fewer than the image has."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Self
 
@@ -48,12 +49,13 @@ class VesselGraph:
         layer = vessels
         for _ in range(MARGIN):
             around = _neighbours(layer, magnitude.shape).ravel()
-            layer = np.unique(around[~inside[around]])
+            layer = np.sort(around[~inside[around]])
+            layer = layer[np.diff(layer, prepend=-1) > 0]  # several times quicker than `np.unique`
             inside[layer] = True
         voxels = np.flatnonzero(inside)
         around = _neighbours(voxels, magnitude.shape)
         axis, first = np.nonzero(inside[around[:3]] & (around[:3] != voxels))
-        faces = np.stack([first, np.searchsorted(voxels, around[axis, first])], axis=-1)
+        faces = np.stack([first, np.searchsorted(voxels, around[axis, first])], -1, dtype=np.int32)
         is_vessel = np.zeros(len(voxels), bool)
         is_vessel[np.searchsorted(voxels, vessels)] = True
         return cls(voxels, is_vessel, ~inside[around].all(axis=0), faces, level)
@@ -63,10 +65,15 @@ class VesselGraph:
         flat = volumes.reshape(*volumes.shape[:-3], -1)
         return to_host(flat[..., namespace(volumes).asarray(self.voxels)])
 
+    def least_at_faces(self, values: np.ndarray) -> np.ndarray:
+        """Return the (face, ...) smaller of each pair of (voxel, ...) values."""
+        return np.minimum(*(values.take(ends, axis=0) for ends in self.faces.T))
+
+    @cached_property
     def gradient(self) -> csr_array:
-        """Return the (face, voxel) matrix that gives the step across each face."""
+        """The (face, voxel) matrix that gives the step across each face."""
         signs = np.tile(np.array([-1, 1], np.float32), len(self.faces))
-        starts = np.arange(0, len(signs) + 1, 2)
+        starts = np.arange(0, len(signs) + 1, 2, dtype=np.int32)
         return csr_array((signs, self.faces.ravel(), starts), (len(self.faces), len(self.voxels)))
 
 
