@@ -36,10 +36,10 @@ def with_smoother_phase(maps: Array, blurred: Array) -> Array:
     """Give (coil, z, y, x) `maps` the phase of more `blurred` ones, where that is near theirs.
 
     Whatever phase the maps hold is lost from the images, and a 3-point scan needs its vessels'.
-    A far phase is not taken: there the blur has cancelled the signal, and its phase is not smooth.
+    A far phase fades out: there the blur has cancelled the signal, and its phase is not smooth.
     """
     xp, overlap = namespace(maps), (blurred * maps.conj()).sum(axis=0)
-    turn = xp.angle(overlap) * xp.clip(3 * overlap.real - 0.5, 0, 1)
+    turn = overlap.imag * xp.maximum(overlap.real, 0)
     return maps * xp.exp(1j * turn).astype(np.complex64)
 
 
