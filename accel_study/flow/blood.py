@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from accel_study.flow.dephasing import dephasing_loss, is_averaged_phase
 from accel_study.flow.labels import with_walls
-from accel_study.flow.voxels import Voxels
+from accel_study.flow.voxels import FACES, Voxels
 from accel_study.masks import as_labels
 from recon.plumbing.errors import InputError
 from recon.result import Result
@@ -64,6 +65,10 @@ def read_blood(result: Result, mask: np.ndarray) -> Blood:
     signal = magnitude[voxels.find(masked.zyx)]
     if not (bright := np.percentile(signal, 90)) > 0:
         raise InputError("the result has no signal inside the mask")
+    if is_averaged_phase(result):
+        velocity[:, 0] += dephasing_loss(
+            velocity[:, 0], magnitude, voxels.neighbours(FACES), result
+        )
     to_world = result.geometry.axes.T.astype(np.float32)
     velocity = (velocity.reshape(-1, 3) @ to_world).reshape(velocity.shape)
     masked = masked.subset(signal > MIN_SIGNAL * bright)
