@@ -167,7 +167,9 @@ def timings(device: Any, case: Case, scan: Path) -> Iterator[tuple[str, Callable
     def command(where: str) -> None:
         start = sys.executable, "-c", "from recon.cli import main; main()"
         options = "-o", scan.with_name("result.h5"), "--device", where
-        subprocess.run([*start, scan, *options], check=True, stdout=subprocess.DEVNULL)
+        done = subprocess.run([*start, scan, *options], capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr[-250:])
 
     def infer() -> str:
         model = study.load_model("default", device)

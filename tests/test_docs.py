@@ -1,5 +1,7 @@
-"""The manual's Python examples run, and its links lead somewhere."""
+"""The manual's Python examples run, its links lead somewhere, and its reference is whole."""
 
+import inspect
+import pkgutil
 import re
 from pathlib import Path
 
@@ -32,3 +34,35 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", text(linked).lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", line).replace(" ", "-") for line in headings]
+
+
+def reference():
+    """Each name in the first column of the Python reference, with the arguments that it shows."""
+    for section in text(ROOT / "docs" / "python.md").split("\n## ")[1:]:
+        package = section.split("`")[1]
+        for cell in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE):
+            for member, arguments in re.findall(r"`([\w.]+)(?:\((.*?)\))?`", cell):
+                yield pkgutil.resolve_name(f"{package}.{member}"), re.findall(r"\w+", arguments)
+
+
+def test_the_python_reference_shows_real_names_and_arguments():
+    for value, arguments in reference():
+        if arguments:
+            real = [one for one in inspect.signature(value).parameters if one in arguments]
+            assert real == arguments, value
+
+
+def test_the_python_reference_has_every_public_name():
+    stubs = (stub for top in ("recon", "accel_study") for stub in ROOT.glob(f"{top}/**/*.pyi"))
+    packages = {".".join(stub.parent.relative_to(ROOT).parts) for stub in stubs}
+    public = {
+        f"{package}.{member}"
+        for package in (*packages, "accel_study.statistics")
+        for member in pkgutil.resolve_name(package).__all__
+    }
+    imports = re.compile(r"^from ((?:recon|accel_study)\S*) import (.*)", re.MULTILINE)
+    for page in PAGES:
+        for module, members in imports.findall(text(page)):
+            public |= {f"{module}.{member}" for member in members.split(", ")}
+    listed = {id(value) for value, _ in reference()}
+    assert not {one for one in public if id(pkgutil.resolve_name(one)) not in listed}

@@ -1,5 +1,7 @@
 """Coil maps from low-resolution coil images."""
 
+import warnings
+
 import numpy as np
 
 from recon.plumbing.arrays import Array, namespace, to_host
@@ -45,8 +47,9 @@ def with_smoother_phase(maps: Array, blurred: Array) -> Array:
 
 def espirit_maps(images: Array, calibration_width: int, phase_like: Array) -> Array:
     """ESPIRiT (doi 10.1002/mrm.24751) on (coil, z, y, x) images, with the phase of `phase_like`."""
-    from sigpy import fft
-    from sigpy.mri.app import EspiritCalib
+    with warnings.catch_warnings(action="ignore"):  # beside CuPy, SigPy misses cuDNN and NCCL
+        from sigpy import fft
+        from sigpy.mri.app import EspiritCalib
 
     k_space = fft(to_host(images), axes=(1, 2, 3))
     k_space /= np.abs(k_space).max()
