@@ -1,9 +1,12 @@
+import importlib
 import inspect
 import pkgutil
 import re
 import sys
 import threading
 from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -178,3 +181,14 @@ def test_the_stand_in_offers_only_what_cupy_has():
                 signature = function.__doc__.splitlines()[0]
             real = re.findall(r"(?:\(|, )\*?(?!self)(\w+)", signature)
             assert real[: len(parameters.split())] == parameters.split(), name
+
+
+def test_the_benchmark_tells_a_card_that_miscalculates(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    benchmark = importlib.import_module("gpu")
+    mock_cupy.install(monkeypatch)
+    checks = list(islice(benchmark.checks("cuda", 16), 2))
+    assert all(map(benchmark.agrees, checks))
+    monkeypatch.setattr(mock_cupy._DeviceTransform, "adjoint", lambda *arguments: None)
+    assert not any(map(benchmark.agrees, checks))
+    assert capsys.readouterr().out.count("FAILED") == 2
