@@ -158,3 +158,12 @@ def test_what_we_write_reads_back_the_same(tmp_path):
         np.testing.assert_allclose(
             *(getattr(s.parameters.geometry, name) for s in (scan, original))
         )
+
+
+def test_a_venc_per_axis_outlasts_writing(tmp_path):
+    truth = example()
+    original = scan_from_arrays(truth.samples, truth.k, venc_cm_s=[80, 80, 150])
+    write_uw(tmp_path / "scan.h5", original)
+    found, expected = read_scan(tmp_path / "scan.h5").parameters, original.parameters
+    assert found.venc_cm_s == expected.venc_cm_s
+    np.testing.assert_allclose(found.first_moments, expected.first_moments)

@@ -13,6 +13,7 @@ from recon.plumbing.errors import InputError
 from recon.plumbing.hdf5 import atomic_hdf5
 from recon.plumbing.outputs import atomic
 from recon.scan import ASSUMED, RawScan, ScanParameters
+from recon.velocity.encoding import first_moments
 
 _PAIR = np.dtype([("real", "<f4"), ("imag", "<f4")])
 
@@ -54,8 +55,8 @@ def _write_encode(file: h5py.File, scan: RawScan, encode: int) -> None:
     for name, values in optional.items():
         if values is not None:
             file[f"{name}_E{encode}"] = values[None]
-    for first in range(0, scan.coil_count, 8):
-        for coil, samples in enumerate(scan.read(encode, slice(first, first + 8)), first):
+    for coils in scan.coil_batches():
+        for coil, samples in enumerate(scan.read(encode, coils), coils.start):
             pairs = np.ascontiguousarray(samples[None], np.complex64).view(_PAIR)
             file[f"Kdata/KData_E{encode}_C{coil}"] = pairs
 
@@ -67,8 +68,13 @@ def _sidecar(parameters: ScanParameters) -> dict[str, Any]:
         keys["fov_mm"] = [FOV.spell(round(length, 9)) for length in geometry.fov_mm]
     if parameters.venc_cm_s is not None:
         keys["venc_cm_s"] = VENC.spell(parameters.venc_cm_s)
-        if not parameters.encoding_is_assumed or len(parameters.first_moments) == 3:
-            keys["encoding"] = parameters.first_moments.tolist()
+        moments = parameters.first_moments
+        # A venc per axis has scaled the moments, which are then not the usual ones.
+        is_usual = parameters.encoding_is_assumed and np.allclose(
+            moments, first_moments(None, len(moments))
+        )
+        if not is_usual or len(moments) == 3:
+            keys["encoding"] = moments.tolist()
     if parameters.maxwell_rad_m2 is not None:
         keys["maxwell_rad_m2"] = parameters.maxwell_rad_m2.tolist()
     if not np.allclose(geometry.axes, np.eye(3)):
