@@ -26,7 +26,8 @@ def pair_flows(reference: Flow, estimate: Flow) -> pd.DataFrame:
         raise InputError("the two flows have different planes: measure one with the other's tree")
     labels = ["branch", "vessel", "group"]
     pairs = reference.branches.melt(labels, list(MEASURES), "measure", "reference")
-    pairs["estimate"] = estimate.branches.melt(labels, list(MEASURES))["value"]
+    # By branch, since one whose planes are all rejected has no row.
+    pairs = pairs.merge(estimate.branches.melt("branch", list(MEASURES), "measure", "estimate"))
     return pairs[pairs["vessel"] != ""].reset_index(drop=True) if reference.tree.names else pairs
 
 

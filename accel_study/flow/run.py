@@ -172,6 +172,7 @@ def _record(job: FlowJob, result: Result, names: Names, method: str | None) -> d
         "result": identity,
         "settings": None if job.result else resolved_settings(job.settings),
         "velocity_model": result.attributes.get("model_notice"),
+        "velocity_model_identity": result.attributes.get("model_identity"),
         "subject": job.subject and digest(job.subject.name),
         "mask": file_identity(Path(job.mask_file)) if job.mask_file else method,
         "names": names,

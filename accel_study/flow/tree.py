@@ -70,11 +70,6 @@ class VesselTree:
         """Empty if the branch has no name; joined by `+` if it has several."""
         return "+".join(name for name, number in self.names.items() if number == branch)
 
-    def confidence_of(self, branch: int) -> float:
-        """That of the branch's least sure name; NaN if it has none."""
-        names = (name for name, number in self.names.items() if number == branch)
-        return min((self.confidence.get(name, 1.0) for name in names), default=np.nan)
-
     def course(self, name: str) -> tuple[int, ...]:
         """The branches of a named vessel, from upstream to downstream."""
         return self.courses.get(name, (self.names[name],))

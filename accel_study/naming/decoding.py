@@ -42,7 +42,7 @@ class Vessel:
 
 
 def name_vessels(graph: VesselGraph, model: NamingModel | None = None) -> dict[str, Vessel]:
-    """The vessels that are sure enough, in the order of `VESSELS`. None, if this is no head."""
+    """The vessels that are sure enough, in the order of `VESSELS`. Empty if this is no head."""
     belief = (model or shipped_model()).beliefs(graph)[1][:, : len(VESSELS)]
     is_sure = belief[:, : len(MAIN_VESSELS)].max(axis=0, initial=0) > HEAD_CONFIDENCE
     if is_sure.sum() < HEAD_VESSELS:

@@ -59,6 +59,7 @@ class NamingModel:
 
 
 def read_model(path: Path) -> NamingModel:
+    """Read what `NamingModel.write` saved."""
     with reading_file(path):
         try:
             with safetensors.safe_open(path, "numpy") as file:

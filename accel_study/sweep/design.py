@@ -108,7 +108,7 @@ class SweepDesign:
         """A seed is scanned with a pulse if it is to be cut into frames."""
         return subject.with_pulse() if self.settings.frames > 1 else subject
 
-    def probes(self, subject: Subject | None = None) -> list[Probe]:
+    def probes(self) -> list[Probe]:
         """The velocity samples of every combination, the same for every subject."""
         probes = []
         for way, seed, r, model in product(self.methods, self.seeds, self.accels, self.models):

@@ -79,3 +79,13 @@ def test_streamlines_in_a_bend_are_circles_that_run_with_the_flow():
         assert (np.diff(np.unwrap(np.arctan2(y, x))) > 0).all()
         expected = 50 * (1 - ((np.hypot(x, y) - 10) ** 2 + z**2) / 9)
         assert np.median(speed - expected) == approx(0, abs=4)
+
+
+def test_a_branch_that_one_flow_rejects_shifts_no_other_pair(fork):
+    _, result, mask = fork
+    whole = measure_flow(result, mask)
+    first = whole.planes.query("branch == 1")[["x_mm", "y_mm", "z_mm"]].to_numpy()
+    fewer = measure_flow(result, mask, tree=whole.tree, rejected_mm=first)
+    for pairs in (pair_flows(whole, fewer), pair_flows(fewer, whole)):
+        assert set(pairs["branch"]) == {2, 3}
+        assert pairs["estimate"].tolist() == approx(pairs["reference"].tolist())

@@ -36,8 +36,8 @@ def test_a_users_name_wins_over_its_namesake_and_over_its_branch(head):
     assert tree.names.keys() - edited.names.keys() == {"LICA", "SSS", "RMCA", "BA"}
     assert edited.name_of(tree.names["SSS"]) == "lica"
     assert edited.course("lica") == (tree.names["SSS"],)
-    assert edited.confidence_of(tree.names["SSS"]) == 1
-    assert np.isnan(edited.confidence_of(tree.names["LICA"]))
+    assert edited.confidence["lica"] == 1
+    assert not edited.name_of(tree.names["LICA"])
     assert edited.confidence["RICA"] == tree.confidence["RICA"]
 
 
