@@ -72,7 +72,7 @@ def reconstruct_to_file(
         claim_file(path, overwrite=overwrite, inputs=scan.files, is_same=is_same)
         require_disk(path, _result_bytes(scan, settings, compact=True))
         with _place(scan, settings) as placement:
-            placement.run(lambda *at: write_result(path, _parts(*at, settings), settings.frames))
+            placement.run(partial(_to_file, settings=settings, path=path))
 
 
 def provenance(scan: RawScan, settings: Settings) -> dict[str, Any]:
@@ -103,6 +103,10 @@ def _in_memory(scan: RawScan, work_space: Nufft, settings: Settings, compact: bo
         require_memory(_result_bytes(scan, settings, compact), job)
     result = join_frames(_parts(scan, work_space, settings), settings.frames)
     return result if compact else result.in_memory()
+
+
+def _to_file(scan: RawScan, work_space: Nufft, settings: Settings, path: Path) -> None:
+    write_result(path, _parts(scan, work_space, settings), settings.frames)
 
 
 def _parts(scan: RawScan, work_space: Nufft, settings: Settings) -> Iterator[Part]:
