@@ -106,6 +106,13 @@ class RawScan:
     def sample_bytes(self) -> int:
         return 8 * self.coil_count * sum(spokes.k.size // 3 for spokes in self.spokes)
 
+    def read_each(self, encode: int, coils: slice) -> Sequence[np.ndarray] | np.ndarray:
+        """Like `read`, but it may give a list of the coils: views of the file, which cost no copy.
+
+        A `read` offers these as its method `each`, so one that replaces it never shows stale ones.
+        """
+        return getattr(self.read, "each", self.read)(encode, coils)
+
     def coil_batches(self) -> list[slice]:
         """The coils in slices small enough to read at once."""
         return [slice(start, start + 8) for start in range(0, self.coil_count, 8)]

@@ -85,12 +85,12 @@ def scaled_scan(scan: RawScan, factors: dict[int, np.ndarray]) -> RawScan:
     """The scan with some encodes multiplied, as they are read, by (spoke, sample or 1) factors."""
 
     def read(encode: int, coils: slice) -> Array:
-        samples = scan.read(encode, coils)
         if (factor := factors.get(encode)) is None:
-            return samples
+            return scan.read(encode, coils)
+        samples: Array = scan.read_each(encode, coils)
         if (xp := namespace(samples)) is not np:
             return samples * xp.asarray(factor)
-        product = np.empty(samples.shape, np.complex64)
+        product = np.empty((len(samples), *samples[0].shape), np.complex64)
         in_threads(lambda c: np.multiply(samples[c], factor, product[c]), range(len(product)))
         return product
 

@@ -5,6 +5,7 @@ grid's period, so that spreading never wraps; the overhang is folded back before
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -44,7 +45,7 @@ class GridAxis:
 
     voxels: int
 
-    @property
+    @cached_property
     def period(self) -> int:
         """The FFT length. Short axes get more than 1.25×, as their edge voxels weigh more."""
         least = max(-(-5 * self.voxels // 4), self.voxels + 16)
@@ -68,7 +69,7 @@ class GridAxis:
         cells = wrapped * (self.period / self.voxels) + (self.centre + FIRST_CELL_DISTANCE)
         return xp.maximum(cells, 0).astype(xp.float32, copy=False)
 
-    @property
+    @cached_property
     def deapodisation(self) -> np.ndarray:
         """(voxel,) complex64. Undoes the kernel's roll-off, and the shift of k = 0 from cell 0."""
         cycles_per_cell = self._offsets / self.period

@@ -100,7 +100,7 @@ class Nufft:
         """Grid samples and combine the coils with conj(maps); gives (z, y, x) complex64.
 
         Args:
-            samples: (coil, *sample_shape).
+            samples: (coil, *sample_shape), or a list of the coils' arrays.
             maps: see the class.
             weights: real density weights that broadcast to `sample_shape`.
             add_to: a contiguous complex64 image to add to, for coils that arrive in groups.
@@ -139,9 +139,12 @@ class Nufft:
 
     def _flat(self, samples: Array, coil_count: int, weights: Array | None) -> tuple[Array, Array]:
         xp = self.xp
-        samples = self._complex(samples, (coil_count, *self.sample_shape), "samples")
         weights = xp.asarray(1 if weights is None else weights, np.float32)
         weights = xp.ascontiguousarray(xp.broadcast_to(weights, self.sample_shape)).reshape(-1)
+        if isinstance(samples, list) and len(samples) == coil_count:
+            coils = [self._complex(coil, self.sample_shape, "a coil").ravel() for coil in samples]
+            return (coils if xp is np else xp.stack(coils)), weights
+        samples = self._complex(xp.asarray(samples), (coil_count, *self.sample_shape), "samples")
         return samples.reshape(coil_count, weights.size), weights
 
     def _complex(self, array: Array, shape: tuple[int, ...], name: str) -> Array:

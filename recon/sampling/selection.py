@@ -10,6 +10,7 @@ import numpy as np
 from recon.nufft import Nufft
 from recon.plumbing.arrays import Array, namespace
 from recon.plumbing.console import progress
+from recon.plumbing.threads import in_threads
 from recon.scan import RawScan, Spokes
 
 EDGE_TOLERANCE = 0.1
@@ -52,23 +53,35 @@ def grid(scan: RawScan, selections: Sequence[Selection], combination: Array) -> 
     images = like.xp.zeros((len(selections), *like.shape), np.complex64)
     groups = list(like.coil_groups(scan.coil_count))
     requests = [(encode, coils) for encode in range(len(selections)) for coils in groups]
-    reader = stream_samples(scan, requests)
+    reader = stream_samples(scan, requests, each=True)
     for encode, coils in progress(requests, "gridding"):
         selection = selections[encode]
-        samples = _take(next(reader), selection.spokes, axis=1)
+        samples = _spokes_of(next(reader), selection.spokes)
         selection.nufft.adjoint(samples, combination[coils], selection.weights, images[encode])
         del samples
     return images
 
 
-def stream_samples(scan: RawScan, requests: Sequence[tuple[int, slice]]) -> Iterator[Array]:
-    """Read each (encode, coils) in turn, fetching the next while the caller works."""
+def stream_samples(
+    scan: RawScan, requests: Sequence[tuple[int, slice]], each: bool = False
+) -> Iterator[Array]:
+    """Read each (encode, coils) in turn, fetching the next while the caller works.
+
+    With `each`, they come as from `RawScan.read_each`.
+    """
+    read = scan.read_each if each else scan.read
     with ThreadPoolExecutor(1) as reader:
-        pending = [reader.submit(scan.read, *requests[0])]
+        pending = [reader.submit(read, *requests[0])]
         for request in requests[1:]:
-            pending.append(reader.submit(scan.read, *request))
+            pending.append(reader.submit(read, *request))
             yield pending.pop(0).result()
         yield pending.pop().result()
+
+
+def _spokes_of(samples: Array, spokes: np.ndarray) -> Array:
+    if namespace(samples) is not np:
+        return _take(samples, spokes, axis=1)
+    return in_threads(lambda coil: _take(coil, spokes, axis=0), samples)
 
 
 def _take(values: Array, indices: np.ndarray, axis: int) -> Array:

@@ -44,7 +44,9 @@ class Survey:
 def survey(scan: RawScan, radii: Mapping[int, float]) -> dict[int, Survey]:
     """Read some encodes once, and keep each one's samples within its radius, in cycles per FOV."""
     batches = scan.coil_batches()
-    reader = stream_samples(scan, [(encode, coils) for encode in radii for coils in batches])
+    reader = stream_samples(
+        scan, [(encode, coils) for encode in radii for coils in batches], each=True
+    )
     surveys = {}
     for encode, radius in radii.items():
         spokes = scan.spokes[encode]
@@ -55,10 +57,10 @@ def survey(scan: RawScan, radii: Mapping[int, float]) -> dict[int, Survey]:
         for coils in batches:
             samples = next(reader)
             if not probes:
-                xp, shape = namespace(samples), samples[0, :, columns].shape
+                xp, shape = namespace(samples), samples[0][:, columns].shape
                 centre = xp.empty((scan.coil_count, *shape), np.complex64)
-                power = xp.zeros(samples.shape[1:], np.float32)
-            probes.append(to_host(samples[:, probed]))
+                power = xp.zeros(samples[0].shape, np.float32)
+            probes.append(to_host(xp.stack([coil[probed] for coil in samples])))
             _gather(samples, columns, centre[coils], power)
             del samples
         surveys[encode] = Survey(columns, centre, to_host(power), probed, k, np.concatenate(probes))

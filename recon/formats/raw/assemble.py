@@ -14,7 +14,7 @@ from recon.formats.raw.consistency import checked_sampling
 from recon.formats.raw.contents import Contents
 from recon.formats.raw.physiology import in_seconds
 from recon.formats.raw.resolve import ResolvedParameters, resolve_parameters
-from recon.formats.raw.samples import checked_reader
+from recon.formats.raw.samples import CheckedReader
 from recon.geometry import Geometry
 from recon.plumbing.console import say
 from recon.plumbing.errors import InputError, reading_file
@@ -45,7 +45,7 @@ def assemble(
     identity = hashlib.sha256(repr((data_digest, values, resolved.k_scale)).encode()).hexdigest()[
         :32
     ]
-    read = checked_reader(name, replace(contents, spokes=spokes), conjugate)
+    read = CheckedReader(name, replace(contents, spokes=spokes), conjugate)
     return RawScan(name, identity, spokes, contents.coil_count, read, parameters, noise)
 
 

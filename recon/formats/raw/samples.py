@@ -5,11 +5,11 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from recon.formats.raw.contents import Contents
 from recon.plumbing.errors import InputError, reading_file
 from recon.plumbing.threads import in_threads
 
-_CACHED_SAMPLES = 2**15
+_CACHED_SAMPLES = 2**16
 _SAMPLES_WORTH_THREADS = 2**20
 _STRAY_SHARE = 0.75
 """Of a coil's energy. Every spoke passes the centre, so no true sample comes near it."""
@@ -68,42 +68,61 @@ def unpacked_once(unpack: Callable[[IO[bytes]], None], size: int) -> Callable[[]
     return scratch
 
 
-def checked_reader(
-    name: str, contents: Contents, conjugate: bool
-) -> Callable[[int, slice], np.ndarray]:
-    """Return `RawScan.read` for `contents`, whose trajectory is in cycles per FOV."""
-    copy = partial(_copy_and_check, conjugate=conjugate)
+class CheckedReader:
+    """`RawScan.read` for `contents`, whose trajectory is in cycles per FOV.
 
-    def read(encode: int, coils: slice) -> np.ndarray:
-        numbers = range(contents.coil_count)[coils]
-        shape = len(numbers), *contents.spokes[encode].k.shape[:2]
-        with reading_file(name):
-            loaded = contents.load(encode, numbers)
-            samples = loaded if isinstance(loaded, np.ndarray) else np.empty(shape, np.complex64)
-            pairs = list(zip(loaded, samples, strict=True))
-            spread = in_threads if samples.size > _SAMPLES_WORTH_THREADS else map
-            for coil, fault in zip(numbers, spread(copy, pairs), strict=True):
-                if fault:
-                    raise InputError(f"encode {encode}, coil {coil} has {fault}")
-            check_echoes(contents.spokes[encode].k, samples)
+    Each coil is checked the first time that it is read.
+    """
+
+    def __init__(self, name: str, contents: Contents, conjugate: bool) -> None:
+        self._name, self._contents, self._conjugate = name, contents, conjugate
+        self._sound: set[tuple[int, int]] = set()
+
+    def __call__(self, encode: int, coils: slice) -> np.ndarray:
+        return self._read(encode, coils, may_view=False)
+
+    def each(self, encode: int, coils: slice) -> Sequence[np.ndarray] | np.ndarray:
+        return self._read(encode, coils, may_view=not self._conjugate)
+
+    def _read(self, encode: int, coils: slice, may_view: bool) -> Any:
+        numbers, k = range(self._contents.coil_count)[coils], self._contents.spokes[encode].k
+        is_new = not self._sound.issuperset(keys := {(encode, coil) for coil in numbers})
+        with reading_file(self._name):
+            samples = sources = self._contents.load(encode, numbers)
+            if not isinstance(sources, np.ndarray):
+                samples = sources = [coil.reshape(k.shape[:2]) for coil in sources]
+                if not (may_view and all(map(_is_ready, sources))):
+                    samples = np.empty((len(numbers), *k.shape[:2]), np.complex64)
+            if is_new or self._conjugate or samples is not sources:
+                pairs = list(zip(sources, samples, strict=True))
+                spread = in_threads if len(pairs) * k.size > 3 * _SAMPLES_WORTH_THREADS else map
+                copy = partial(_copy_and_check, conjugate=self._conjugate)
+                for coil, fault in zip(numbers, spread(copy, pairs), strict=True):
+                    if fault:
+                        raise InputError(f"encode {encode}, coil {coil} has {fault}")
+            if is_new:
+                check_echoes(k, samples)
+        self._sound |= keys
         return samples
 
-    return read
+
+def _is_ready(coil: np.ndarray) -> bool:
+    return coil.dtype == np.complex64 and coil.flags.c_contiguous and coil.flags.aligned
 
 
 def _copy_and_check(pair: tuple[np.ndarray, np.ndarray], conjugate: bool) -> str | None:
-    """Copy one coil, and name its fault if it has one.
+    """Copy one coil, unless the two are one, and name its fault if it has one.
 
     The energy of each piece, taken while the piece is in the cache, reveals both kinds of fault.
     """
-    source, target = pair[0].reshape(pair[1].shape), pair[1]
+    source, target = pair
     step = _CACHED_SAMPLES // target.shape[1]
     energies = {}
     with np.errstate(all="ignore"):
         for start in range(0, len(target), step):
             if conjugate:
                 np.conjugate(source[start : start + step], out=target[start : start + step])
-            else:  # NumPy skips this where the two are one
+            elif not np.may_share_memory(source, target):
                 target[start : start + step] = source[start : start + step]
             floats = target[start : start + step].view(np.float32).ravel()
             energies[start] = float(np.dot(floats, floats))

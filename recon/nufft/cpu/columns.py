@@ -4,209 +4,207 @@ The work goes by tiles of eight voxels in x (see `tiles`). Coil maps are expande
 resolution one tile at a time, so full-size maps never exist.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numba.core import types
 
-from recon.nufft.cpu.fft import LineFft, cells_to_voxels, voxels_to_cells
+from recon.nufft.cpu.fft import fold, transform, unfold
 from recon.nufft.cpu.pack import (
     LANES,
-    Pack,
+    address,
     compiled,
-    conjugate,
-    evens,
     load,
+    load_float,
+    load_index,
+    load_lanes,
     load_repeated,
-    odds,
+    pack_of,
     prefetch,
     splat,
     store,
     times,
-    zip_high,
-    zip_low,
+    times_conjugate,
 )
-from recon.nufft.cpu.tiles import lines_to_slab, slab_to_lines
+from recon.nufft.cpu.tiles import lines_to_tile, repeat_for_coils, sum_coils, tile_to_lines
+from recon.nufft.cpu.tracing import inlined
+from recon.nufft.grid import GridAxis
+
+VOXEL = np.dtype([("below", np.int64), ("scale", np.complex64), ("share", np.float32, 2)])
+"""Along one axis: the map's voxel below, the deapodisation, and the share of the one above."""
+
+VOXEL_BYTES = VOXEL.itemsize
 
 
 class Maps(NamedTuple):
-    """Coil maps (coil, z, y, x), and the position on them of each voxel along each axis."""
-
-    values: np.ndarray
-    z: np.ndarray
-    y: np.ndarray
-    x: np.ndarray
-
-
-class Deapodisation(NamedTuple):
-    """Complex factors along each axis; `x` is padded to whole tiles."""
-
-    z: np.ndarray
-    y: np.ndarray
-    x: np.ndarray
-
-
-class ColumnScratch(NamedTuple):
-    """One thread's work space, in packs.
+    """A group's coil maps, which the caller keeps alive.
 
     Attributes:
-        lines: (coil, z cell) a tile of the grid.
-        map_row: (map x, map slab) the coil maps at the current y.
-        map_lines: (coil, map z + 1) the coil maps of a tile.
-        spare: one tile.
+        lanes: (map slab, lane) the address of each lane's plane.
+        height, width: the maps' voxels along y and x.
+        z, y, x: (voxel,) `VOXEL`, viewed as int64. Along x it fills whole tiles.
     """
 
-    lines: np.ndarray
-    map_row: np.ndarray
-    map_lines: np.ndarray
-    spare: np.ndarray
+    lanes: np.ndarray
+    height: int
+    width: int
+    z: np.ndarray
+    y: np.ndarray
+    x: np.ndarray
+
+    @classmethod
+    def of(cls, maps: np.ndarray, axes: tuple[GridAxis, ...]) -> Self:
+        coils, depth, height, width = maps.shape
+        slabs = np.arange(depth * coils // LANES + 1)[:, None]
+        coil, plane = np.divmod(np.arange(LANES), LANES // coils)
+        planes = coil * depth + np.minimum(slabs * (LANES // coils) + plane, depth - 1)
+        tables = map(_voxel_table, axes, maps.shape[1:])
+        return cls(maps.ctypes.data + planes * maps[0, 0].nbytes, height, width, *tables)
+
+
+def _voxel_table(axis: GridAxis, map_voxels: int) -> np.ndarray:
+    table = np.zeros(axis.voxels + LANES, VOXEL)
+    share, below = np.modf(axis.map_positions(map_voxels))
+    used = table[: axis.voxels]
+    used["below"], used["scale"], used["share"] = below, axis.deapodisation, share[:, None]
+    return table.view(np.int64)
 
 
 @compiled
-def columns_to_image(
+def transform_columns(
+    is_adjoint: bool,
     y: int,
     hybrid: np.ndarray,
-    along_z: LineFft,
+    along_z: np.ndarray,
     maps: Maps,
-    scale: Deapodisation,
-    scratch: ColumnScratch,
+    lines: np.ndarray,
+    map_row: np.ndarray,
+    sheet: np.ndarray,
+    line: np.ndarray,
     image: np.ndarray,
 ) -> None:
-    """Transform one y of `hybrid` (y, slab, x) along z, combine its coils and add it to `image`."""
-    lines, coils, source = scratch.lines, len(maps.values), hybrid[y]
-    _expand_maps_along_y(maps, y, scratch.map_row)
-    for x in range(0, image.shape[2], LANES):
-        for slab in range(len(source)):
-            at = slab * source.shape[1] + x
-            for ahead in range(LANES):
-                prefetch(source, at + 8 * source.shape[1] + ahead)
-            slab_to_lines(source, at, slab, coils, lines)
-        for line in range(coils):
-            cells_to_voxels(lines[line], along_z)
-        _expand_maps_along_x(maps, x, scratch)
-        scale_xy = times(load(scale.x, x // LANES), load_repeated(scale.y, y))
-        for z, at in enumerate(along_z.voxel_out):
-            prefetch(image[min(z + 8, len(image) - 1), y, x:], 0)
-            combined = _combine(lines, at, scratch.map_lines, maps.z[z], coils)
-            combined = times(combined, times(scale_xy, load_repeated(scale.z, z)))
-            _add_voxels(image[z, y, x:], combined, scratch.spare)
+    """Add one y of `hybrid` (y, slab, x) to `image`, or make it from `image`.
+
+    Work space, in packs: `lines` (2, coil, z cell) has a tile of the grid and of the maps,
+    `map_row` (map x + 1, map slab) the maps at this y, and `sheet` (z, tile) the image at this y.
+    """
+    _, coils, pitch, _ = lines.shape
+    grid, map_lines = address(lines, 0), address(lines, coils * pitch)
+    slabs, step, map_slabs = hybrid.shape[1], hybrid.shape[2], len(maps.lanes)
+    depth, height, width = image.shape
+    below = maps.y[3 * y]
+    for slab in range(map_slabs):
+        lanes = address(maps.lanes, slab)
+        for x in range(maps.width + 1):
+            at = min(x, maps.width - 1)
+            low = load_lanes(lanes, below * maps.width + at)
+            high = load_lanes(lanes, min(below + 1, maps.height - 1) * maps.width + at)
+            store(map_row, x * map_slabs + slab, low + (high - low) * load_float(maps.y, 6 * y + 4))
+    for z in range(0 if is_adjoint else depth):
+        row = address(image, 0) + 8 * (z * height + y) * width
+        for tile in range(width // LANES):
+            prefetch(row + 8 * height * width, tile)
+            store(sheet, z * sheet.shape[1] + tile, load(row, tile))
+        store(sheet, z * sheet.shape[1] + width // LANES, splat(0.0))
+        for x in range(width - width % LANES, width):
+            sheet[z, x // LANES, x % LANES] = image[z, y, x]
+    for x in range(0, width, LANES):
+        tiles = address(hybrid, y * slabs * step + x)
+        along_x = address(maps.x, 0) + VOXEL_BYTES * x
+        for slab in range(map_slabs):
+            _expand_maps(map_row, map_slabs, along_x, slab, coils, map_lines, pitch)
+        scale = times(_scales(along_x), load_repeated(maps.y, 3 * y + 1))
+        if is_adjoint:
+            for slab in range(slabs):
+                _slab_to_lines(address(tiles, slab * step), slab, coils, grid, pitch)
+            for coil in range(coils):
+                cells, ahead = address(grid, coil * pitch), coil * slabs // coils * step + LANES
+                fold(along_z, cells, 1)
+                transform(along_z, cells, cells, address(tiles, ahead), line)
+        for z in range(depth):
+            voxels = address(sheet, z * sheet.shape[1] + x // LANES)
+            prefetch(voxels, 1)
+            along = address(maps.z, 0) + VOXEL_BYTES * z
+            _apply_maps(is_adjoint, coils, address(grid, z), map_lines, pitch, along, scale, voxels)
+        if not is_adjoint:
+            for coil in range(coils):
+                cells = address(grid, coil * pitch)
+                transform(along_z, cells, cells, cells, line)
+                unfold(along_z, cells, 1)
+            for slab in range(slabs):
+                _lines_to_slab(grid, pitch, slab, coils, address(tiles, slab * step))
+    for z in range(depth if is_adjoint else 0):
+        row = address(image, 0) + 8 * (z * height + y) * width
+        for tile in range(width // LANES):
+            prefetch(row + 8 * height * width, tile)
+            store(row, tile, load(row, tile) + load(sheet, z * sheet.shape[1] + tile))
+        for x in range(width - width % LANES, width):
+            image[z, y, x] += sheet[z, x // LANES, x % LANES]
 
 
-@compiled
-def image_to_columns(
-    y: int,
-    hybrid: np.ndarray,
-    along_z: LineFft,
-    maps: Maps,
-    scale: Deapodisation,
-    scratch: ColumnScratch,
-    image: np.ndarray,
+def _each_count(coils: Any) -> Iterator[int]:
+    """Trace a loop's body for each number of coils, to be run only for the right one."""
+    for count in (8, 4, 2, 1):
+        with coils.compare("==", count).only_if():
+            yield count
+
+
+@inlined()
+def _scales(along_x: Any) -> Any:
+    return pack_of([load_index(along_x, 3 * x + 1) for x in range(LANES)])
+
+
+@inlined(types.void)
+def _expand_maps(
+    map_row: Any, map_slabs: Any, along_x: Any, slab: Any, coils: Any, lines: Any, pitch: Any
 ) -> None:
-    """Multiply one y of `image` by the coil maps, and transform it along z into `hybrid`."""
-    lines, coils, target = scratch.lines, len(maps.values), hybrid[y]
-    _expand_maps_along_y(maps, y, scratch.map_row)
-    for x in range(0, image.shape[2], LANES):
-        _expand_maps_along_x(maps, x, scratch)
-        scale_xy = times(load(scale.x, x // LANES), load_repeated(scale.y, y))
-        for z, at in enumerate(along_z.voxel_in):
-            prefetch(image[min(z + 8, len(image) - 1), y, x:], 0)
-            voxels = _load_voxels(image[z, y, x:], scratch.spare)
-            voxels = times(voxels, conjugate(times(scale_xy, load_repeated(scale.z, z))))
-            _uncombine(voxels, lines, at, scratch.map_lines, maps.z[z], coils)
-        for line in range(coils):
-            voxels_to_cells(lines[line], along_z)
-        for slab in range(len(target)):
-            lines_to_slab(lines, along_z.cell_out, slab, coils, target, slab * target.shape[1] + x)
+    def interpolated(x: int) -> Any:
+        at = load_index(along_x, 3 * x) * map_slabs + slab
+        low, high = load(map_row, at), load(map_row, at + map_slabs)
+        return low + (high - low) * load_float(along_x, 6 * x + 4)
+
+    tile = [interpolated(x) for x in range(LANES)]
+    for count in _each_count(coils):
+        tile_to_lines(tile, slab, count, lines, pitch)
 
 
-@compiled
-def _expand_maps_along_y(maps: Maps, y: int, map_row: np.ndarray) -> None:
-    coils, depth, height, width = maps.values.shape
-    planes, below = LANES // coils, int(maps.y[y])
-    fraction = np.float32(maps.y[y] - below)
-    for coil in range(coils):
-        for z in range(map_row.shape[1] * planes):
-            plane = maps.values[coil, min(z, depth - 1)]
-            low, high = plane[below], plane[min(below + 1, height - 1)]
-            target = map_row[:, z // planes, coil * planes + z % planes]
-            for x in range(width):
-                step = high[x] - low[x]
-                target[x] = low[x] + complex(step.real * fraction, step.imag * fraction)
+@inlined(types.void)
+def _slab_to_lines(source: Any, slab: Any, coils: Any, lines: Any, pitch: Any) -> None:
+    for count in _each_count(coils):
+        tile_to_lines([load(source, x) for x in range(LANES)], slab, count, lines, pitch)
 
 
-@compiled
-def _expand_maps_along_x(maps: Maps, x: int, scratch: ColumnScratch) -> None:
-    row, tile = scratch.map_row, scratch.spare
-    for slab in range(row.shape[1]):
-        for index in range(LANES):
-            position = maps.x[min(x + index, len(maps.x) - 1)]
-            left = int(position)
-            low, high = load(row[left], slab), load(row[min(left + 1, len(row) - 1)], slab)
-            store(tile, index, low + (high - low) * splat(position - np.float32(left)))
-        slab_to_lines(tile, 0, slab, len(maps.values), scratch.map_lines)
+@inlined(types.void)
+def _lines_to_slab(lines: Any, pitch: Any, slab: Any, coils: Any, target: Any) -> None:
+    for count in _each_count(coils):
+        lines_to_tile(lines, pitch, slab, count, target)
 
 
-@compiled
-def _map(map_lines: np.ndarray, line: int, position: float) -> Pack:
-    at = line * map_lines.shape[1] + int(position)
-    low, high = load(map_lines, at), load(map_lines, at + 1)
-    return low + (high - low) * splat(position - np.float32(int(position)))
-
-
-@compiled
-def _combine(
-    lines: np.ndarray, at: int, map_lines: np.ndarray, position: float, coils: int
-) -> Pack:
-    """Sum image · conj(map) over the coils, for the eight voxels of a tile at one z."""
-
-    def one(line: int) -> Pack:
-        image = load(lines, line * lines.shape[1] + at)
-        return times(image, conjugate(_map(map_lines, line, position)))
-
-    if coils == 1:
-        return one(0)
-    first_two = _sum_pairs(one(0), one(1))
-    if coils == 2:
-        return first_two
-    first_four = _sum_pairs(first_two, _sum_pairs(one(2), one(3)))
-    if coils == 4:
-        return first_four
-    last_four = _sum_pairs(_sum_pairs(one(4), one(5)), _sum_pairs(one(6), one(7)))
-    return _sum_pairs(first_four, last_four)
-
-
-@compiled
-def _sum_pairs(first: Pack, second: Pack) -> Pack:
-    return evens(first, second) + odds(first, second)
-
-
-@compiled
-def _uncombine(
-    voxels: Pack, lines: np.ndarray, at: int, map_lines: np.ndarray, position: float, coils: int
+@inlined(types.void)
+def _apply_maps(
+    is_adjoint: Any,
+    coils: Any,
+    grid: Any,
+    map_lines: Any,
+    pitch: Any,
+    along_z: Any,
+    scale: Any,
+    voxels: Any,
 ) -> None:
-    """Multiply the eight voxels of a tile at one z by each coil's map."""
-    for line in range(coils):
-        repeated = voxels
-        for bit in (4, 2, 1):
-            if bit < coils:
-                half = line & bit
-                repeated = zip_high(repeated, repeated) if half else zip_low(repeated, repeated)
-        store(lines, line * lines.shape[1] + at, times(repeated, _map(map_lines, line, position)))
+    """At one z of a tile: voxels = scale · Σ grid · conj(map), or the adjoint of that."""
+    scale, share = times(scale, load_repeated(along_z, 1)), load_float(along_z, 4)
+    below = address(map_lines, load_index(along_z, 0))
 
+    def sensitivity(line: int) -> Any:
+        low, high = load(below, pitch * line), load(below, pitch * line + 1)
+        return low + (high - low) * share
 
-@compiled
-def _add_voxels(row: np.ndarray, voxels: Pack, spare: np.ndarray) -> None:
-    if len(row) >= LANES:
-        store(row, 0, load(row, 0) + voxels)
-    else:
-        store(spare, 0, voxels)
-        for index in range(len(row)):
-            row[index] += spare[0, index]
-
-
-@compiled
-def _load_voxels(row: np.ndarray, spare: np.ndarray) -> Pack:
-    if len(row) >= LANES:
-        return load(row, 0)
-    for index in range(LANES):
-        spare[0, index] = row[min(index, len(row) - 1)]
-    return load(spare, 0)
+    for count in _each_count(coils):
+        with is_adjoint.compare("!=", 0).only_if():
+            packs = [times_conjugate(load(grid, pitch * n), sensitivity(n)) for n in range(count)]
+            store(voxels, 0, times(sum_coils(packs), scale))
+        with is_adjoint.compare("==", 0).only_if():
+            scaled = times_conjugate(load(voxels, 0), scale)
+            for line, repeated in enumerate(repeat_for_coils(scaled, count)):
+                store(grid, pitch * line, times(repeated, sensitivity(line)))

@@ -1,168 +1,185 @@
-"""An in-place FFT of a line of packs: eight transforms at once, with no shuffling between lanes.
+"""The FFT of a line of packs: eight transforms at once, with no shuffling between lanes.
 
-It is decimation in frequency with exp(+2πi jk/n). The output stays in digit-reversed order, which
-costs nothing because every caller crops or pads through an index table anyway. Library FFTs would
-need the eight lanes gathered and scattered again, which takes longer than the transform.
+Each length gets machine code of its own, in two passes where it can be. The first pass gathers and
+pads, the last one crops and scatters, and both fetch what the caller needs next, so that memory
+and arithmetic overlap. Library FFTs would need the eight lanes gathered and scattered again, which
+takes longer than the transform.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import cache
+from itertools import combinations_with_replacement, count
+from typing import Any
 
+import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
 
+from recon.nufft.cpu.butterflies import RADICES, butterfly, in_register
 from recon.nufft.cpu.pack import (
+    PACK_BYTES,
     Pack,
-    clear,
-    compiled,
+    address,
     load,
+    load_index,
     load_repeated,
-    over_i,
-    splat,
+    prefetch,
     store,
+    stream,
     swap_parts,
 )
-from recon.nufft.grid import WIDTH, GridAxis, prime_factors
+from recon.nufft.cpu.tracing import INDEX, inlined, lowering
+from recon.nufft.grid import WIDTH, GridAxis
 
-_SIN_120 = math.sin(2 * math.pi / 3)
-_COS_72, _SIN_72 = math.cos(2 * math.pi / 5), math.sin(2 * math.pi / 5)
-_COS_144, _SIN_144 = math.cos(4 * math.pi / 5), math.sin(4 * math.pi / 5)
+_CODE, _LENGTH, _STREAMS, _ZERO, _END, INPUTS = range(6)
+"""A route is int64: these fields, then offsets in bytes to read, to write and to prefetch.
 
+Source and target need one spare place at their ends, for a zero and for the dropped outputs.
+"""
 
-class LineFft(NamedTuple):
-    """The tables for one axis of the grid.
-
-    Attributes:
-        period: the FFT length.
-        radices: one per pass.
-        twiddles: (period, 4) float32, the roots of unity as (cos, cos, −sin, sin).
-        voxel_out: (voxel,) where each voxel is found after `cells_to_voxels`.
-        voxel_in: (voxel,) where each voxel goes before `voxels_to_cells`.
-        cell_out: (cell,) where each cell is found after `voxels_to_cells`.
-    """
-
-    period: int
-    radices: np.ndarray
-    twiddles: np.ndarray
-    voxel_out: np.ndarray
-    voxel_in: np.ndarray
-    cell_out: np.ndarray
+_HAS_ROOM = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+"""Whether a whole butterfly fits in the registers."""
 
 
-def plan_fft(axis: GridAxis) -> LineFft:
-    period = axis.period
-    primes = prime_factors(period) or []
-    twos = primes.count(2)
-    radices = [2] * (twos % 2) + [4] * (twos // 2) + primes[twos:]
-    angles = 2 * np.pi * np.arange(period) / period
-    twiddles = np.stack([np.cos(angles), np.cos(angles), -np.sin(angles), np.sin(angles)], axis=1)
-    digit_reversed = np.arange(period).reshape(radices).T.ravel()
-    return LineFft(
-        period,
-        np.array(radices),
-        twiddles.astype(np.float32),
-        digit_reversed[axis.frequencies],
-        -axis.frequencies % period,  # mirroring the input flips the sign of the exponent
-        digit_reversed[np.arange(axis.cells) % period],
-    )
+def to_voxels(
+    axis: GridAxis,
+    ahead: np.ndarray,
+    cell_step: int = 1,
+    voxel_step: int = 1,
+    streams: bool = False,
+) -> np.ndarray:
+    """The route from a folded line of cells to voxels. Steps and `ahead` are in packs."""
+    voxels = np.full(axis.period + 1, axis.voxels)
+    voxels[axis.frequencies] = np.arange(axis.voxels)
+    return _route(cell_step * np.arange(axis.period + 1), voxel_step * voxels, ahead, streams)
 
 
-@compiled
-def cells_to_voxels(line: np.ndarray, plan: LineFft) -> None:
-    """Fold the overhang of a line of cells, and transform it."""
+def to_cells(
+    axis: GridAxis, ahead: np.ndarray, cell_step: int = 1, voxel_step: int = 1
+) -> np.ndarray:
+    """The route from voxels to a line of cells, which is still to be unfolded."""
+    voxels = np.full(axis.period + 1, axis.voxels)
+    voxels[-axis.frequencies % axis.period] = np.arange(axis.voxels)  # mirrored: exp(−2πi jk/n)
+    return _route(voxel_step * voxels, cell_step * np.arange(axis.period + 1), ahead, False)
+
+
+def _route(inputs: np.ndarray, outputs: np.ndarray, ahead: np.ndarray, streams: bool) -> np.ndarray:
+    length = len(inputs) - 1
+    digit_reversed = np.arange(length).reshape(_radices(length)[::-1]).T.ravel()
+    spread = ahead[np.arange(length) * len(ahead) // length]
+    offsets = np.r_[inputs[-1], outputs[-1], inputs[:-1], outputs[digit_reversed], spread]
+    return np.r_[_code(length).address, length, streams, PACK_BYTES * offsets]
+
+
+@inlined(types.void)
+def transform(route: Any, source: Any, target: Any, ahead: Any, line: Any) -> None:
+    """Transform `source` into `target`, which may be the same, with `line` as work space."""
+    kind = ir.FunctionType(ir.VoidType(), [INDEX] * 5).as_pointer()
+    code = route.emit("inttoptr", load_index(route, _CODE), kind)
+    route.emit("call", code, [one.llvm for one in (route, source, target, ahead, line)])
+
+
+@inlined(types.void)
+def fold(route: Any, cells: Any, step: Any) -> None:
+    """Add the overhang of a line of cells, `step` packs apart, to its start."""
+    overhang = address(cells, load_index(route, _LENGTH) * step)
     for cell in range(WIDTH):
-        store(line, cell, load(line, cell) + load(line, plan.period + cell))
-    _transform(line, plan)
+        store(cells, step * cell, load(cells, step * cell) + load(overhang, step * cell))
 
 
-@compiled
-def voxels_to_cells(line: np.ndarray, plan: LineFft) -> None:
-    """Pad and transform a line whose voxels have been put at `plan.voxel_in`."""
-    clear(line, plan.voxel_in[0] + 1, plan.period - (len(plan.voxel_in) - 1) // 2)
-    _transform(line, plan)
+@inlined(types.void)
+def unfold(route: Any, cells: Any, step: Any) -> None:
+    """Repeat the start of a line of cells in its overhang."""
+    overhang = address(cells, load_index(route, _LENGTH) * step)
+    for cell in range(WIDTH):
+        store(overhang, step * cell, load(cells, step * cell))
 
 
-@compiled
-def _transform(line: np.ndarray, plan: LineFft) -> None:
-    span = plan.period
-    for radix in plan.radices:
-        stride, turn = span // radix, plan.period // span
-        if radix == 4:
-            _radix_4(line, plan.period, stride, plan.twiddles, turn)
-        elif radix == 5:
-            _radix_5(line, plan.period, stride, plan.twiddles, turn)
-        elif radix == 3:
-            _radix_3(line, plan.period, stride, plan.twiddles, turn)
-        else:
-            _radix_2(line, plan.period, stride, plan.twiddles, turn)
-        span = stride
+@cache
+def _radices(length: int) -> tuple[int, ...]:
+    """As few passes as there can be, and as even."""
+    for passes in count(1):
+        choices = combinations_with_replacement(RADICES, passes)
+        if fitting := [radices for radices in choices if math.prod(radices) == length]:
+            return min(fitting, key=sum)
+    raise AssertionError
 
 
-@compiled
-def _twiddled(value: Pack, twiddles: np.ndarray, root: int, stride: int) -> Pack:
-    if stride == 1:  # the last pass has only the root 1
-        return value
-    cos, sin = load_repeated(twiddles, 2 * root), load_repeated(twiddles, 2 * root + 1)
-    return value * cos + swap_parts(value) * sin
+@cache
+def _code(length: int) -> Any:
+    def line_fft(route: int, source: int, target: int, ahead: int, line: int) -> None:
+        _traced(length, route, source, target, ahead, line)
+
+    # Each length is cached in a file of its own, so that processes cannot mix them up.
+    line_fft.__qualname__ = f"line_fft_{length}"
+    return numba.cfunc(types.void(*[types.int64] * 5), cache=True, error_model="numpy")(line_fft)
 
 
-@compiled
-def _radix_2(line: np.ndarray, period: int, stride: int, twiddles: np.ndarray, turn: int) -> None:
-    at = root = 0
-    for _ in range(period // 2):
-        a, b = load(line, at), load(line, at + stride)
-        store(line, at, a + b)
-        store(line, at + stride, _twiddled(a - b, twiddles, root, stride))
-        at, root = _advance(at, root, 2, stride, turn)
+@intrinsic(prefer_literal=True)
+def _traced(
+    _: Any, length: Any, route: Any, source: Any, target: Any, ahead: Any, line: Any
+) -> Any:
+    generate = lowering(lambda _, *addresses: _passes(length.literal_value, *addresses))
+    return types.void(length, route, source, target, ahead, line), generate
 
 
-@compiled
-def _radix_3(line: np.ndarray, period: int, stride: int, twiddles: np.ndarray, turn: int) -> None:
-    at = root = 0
-    for _ in range(period // 3):
-        a, b, c = load(line, at), load(line, at + stride), load(line, at + 2 * stride)
-        even, odd = a - (b + c) * splat(0.5), over_i(b - c) * splat(_SIN_120)
-        store(line, at, a + (b + c))
-        store(line, at + stride, _twiddled(even - odd, twiddles, root, stride))
-        store(line, at + 2 * stride, _twiddled(even + odd, twiddles, 2 * root, stride))
-        at, root = _advance(at, root, 3, stride, turn)
+def _passes(length: int, route: Any, source: Any, target: Any, ahead: Any, line: Any) -> None:
+    """Decimation in frequency, from `source` through `line` to `target`."""
+    radices, end, stack = _radices(length), load_index(route, _END), route.stack(max(RADICES))
+    store(source + load_index(route, _ZERO), 0, route.zeros())
+
+    def on_stack(slot: int, value: Pack) -> Callable[[], Pack]:
+        store(stack, slot, value)  # LLVM's own spilling takes half as long again
+        return lambda: load(stack, slot)
+
+    def outputs(number: int, turn: Any, first: Any) -> Iterator[dict[int, Pack]]:
+        radix, stride = radices[number], math.prod(radices[number + 1 :])
+        # Each pass does its share of the prefetching, a little in every butterfly.
+        share = -(-radix // len(radices))
+        start = min(length * number // len(radices), length - share * length // radix)
+
+        def get(index: int) -> Pack:
+            if index < share:
+                fetched = turn * share + (INPUTS + 2 * length + start + index)
+                prefetch(ahead + load_index(route, fetched), 0)
+            if number:
+                return load(line, first + index * stride)
+            return load(source + load_index(route, first + (INPUTS + index * stride)), 0)
+
+        return butterfly(radix, get, in_register if _HAS_ROOM else on_stack)
+
+    for number, radix in enumerate(radices[:-1]):
+        stride = math.prod(radices[number + 1 :])
+        twiddles = route.table(_twiddles(radix, stride))
+        for turn in route.loop(length // radix):
+            first = turn + turn // stride * ((radix - 1) * stride) if number else turn
+            roots = twiddles + (turn % stride if number else turn) * (16 * radix)
+            for some in outputs(number, turn, first):
+                for index, value in some.items():
+                    cos, sin = (load_repeated(roots, 2 * index + part) for part in (0, 1))
+                    turned = value * cos + swap_parts(value) * sin if index else value
+                    store(line, first + index * stride, turned)
+
+    for streams in (False, True):
+        with load_index(route, _STREAMS).compare("==", int(streams)).only_if():
+            for turn in route.loop(length // radices[-1]):
+                first = turn * radices[-1]
+                for some in outputs(len(radices) - 1, turn, first):
+                    # Where loads may not pass stores, as in many virtual machines, a load between
+                    # two of these stores would stall.
+                    offsets = [load_index(route, first + (INPUTS + length + n)) for n in some]
+                    for offset, value in zip(offsets, some.values(), strict=True):
+                        with offset.compare("<", end).only_if() if streams else nullcontext():
+                            (stream if streams else store)(target + offset, 0, value)
 
 
-@compiled
-def _radix_4(line: np.ndarray, period: int, stride: int, twiddles: np.ndarray, turn: int) -> None:
-    at = root = 0
-    for _ in range(period // 4):
-        a, b = load(line, at), load(line, at + stride)
-        c, d = load(line, at + 2 * stride), load(line, at + 3 * stride)
-        even, odd = a - c, over_i(b - d)
-        store(line, at, (a + c) + (b + d))
-        store(line, at + stride, _twiddled(even - odd, twiddles, root, stride))
-        store(line, at + 2 * stride, _twiddled((a + c) - (b + d), twiddles, 2 * root, stride))
-        store(line, at + 3 * stride, _twiddled(even + odd, twiddles, 3 * root, stride))
-        at, root = _advance(at, root, 4, stride, turn)
-
-
-@compiled
-def _radix_5(line: np.ndarray, period: int, stride: int, twiddles: np.ndarray, turn: int) -> None:
-    at = root = 0
-    for _ in range(period // 5):
-        a, b, c = load(line, at), load(line, at + stride), load(line, at + 2 * stride)
-        d, e = load(line, at + 3 * stride), load(line, at + 4 * stride)
-        even_1 = a + (b + e) * splat(_COS_72) + (c + d) * splat(_COS_144)
-        even_2 = a + (b + e) * splat(_COS_144) + (c + d) * splat(_COS_72)
-        odd_1 = over_i((b - e) * splat(_SIN_72) + (c - d) * splat(_SIN_144))
-        odd_2 = over_i((b - e) * splat(_SIN_144) - (c - d) * splat(_SIN_72))
-        store(line, at, a + (b + e) + (c + d))
-        store(line, at + stride, _twiddled(even_1 - odd_1, twiddles, root, stride))
-        store(line, at + 2 * stride, _twiddled(even_2 - odd_2, twiddles, 2 * root, stride))
-        store(line, at + 3 * stride, _twiddled(even_2 + odd_2, twiddles, 3 * root, stride))
-        store(line, at + 4 * stride, _twiddled(even_1 + odd_1, twiddles, 4 * root, stride))
-        at, root = _advance(at, root, 5, stride, turn)
-
-
-@compiled
-def _advance(at: int, root: int, radix: int, stride: int, turn: int) -> tuple[int, int]:
-    """Step to the next butterfly. One flat loop per pass has no short inner loops to mispredict."""
-    root += turn
-    if root == stride * turn:
-        return at + 1 + (radix - 1) * stride, 0
-    return at + 1, root
+def _twiddles(radix: int, stride: int) -> np.ndarray:
+    """(stride, radix, 4) float32: the roots of unity as (cos, cos, −sin, sin)."""
+    angles = 2 * np.pi * np.outer(range(stride), range(radix)) / (radix * stride)
+    cos, sin = np.cos(angles), np.sin(angles)
+    return np.stack([cos, cos, -sin, sin], axis=-1).astype(np.float32)

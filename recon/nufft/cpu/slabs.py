@@ -1,206 +1,130 @@
 """The k-space half of the transform: between sorted samples and slabs that are images in y and x.
 
-A slab is as many z planes of the grid as share a pack. It is built row by row in a ring of five
-rows, so a row is spread, transformed along y and cropped while it is still in the cache.
+A slab is as many z planes of the grid as share a pack. It is built in bands of `PATCH` rows along
+y, so a row is spread, transformed and cropped while it is still in the cache.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from recon.nufft.cpu.fft import LineFft, cells_to_voxels, voxels_to_cells
-from recon.nufft.cpu.pack import (
-    LANES,
-    Pack,
-    clear,
-    compiled,
-    load,
-    load_repeated,
-    positive_part,
-    prefetch,
-    splat,
-    spread_float,
-    store,
-    stream,
-)
-from recon.nufft.cpu.samples import SortedSamples
-from recon.nufft.grid import FIRST_CELL_DISTANCE, KERNEL, WIDTH
-
-_LANE_NUMBERS = np.repeat(np.arange(LANES, dtype=np.float32), 2)
-# Row p gives each lane's plane in a slab of p planes. Lanes are ordered (coil, plane).
-_LANE_PLANES = np.stack([_LANE_NUMBERS % max(planes, 1) for planes in range(LANES + 1)])
+from recon.nufft.cpu.fft import INPUTS, fold, transform, unfold
+from recon.nufft.cpu.pack import PACK_BYTES, address, compiled, load, splat, store
+from recon.nufft.cpu.patches import WEIGHT_PACKS, visit_patch
+from recon.nufft.cpu.samples import BAND, MARGIN, PATCH
+from recon.nufft.grid import WIDTH, GridAxis
 
 
-class SlabScratch(NamedTuple):
-    """One thread's work space, in packs: `ring` (WIDTH, y cell), `plane` (y, x cell) and a line."""
+def scratch_shapes(y: GridAxis, x: GridAxis) -> tuple[tuple[int, ...], ...]:
+    """In packs: a `band`, the `plane` (y, x cell) between the FFTs, and a `line` for any use."""
+    line = max(y.period, x.period, WEIGHT_PACKS)
+    return (y.cells + PATCH + MARGIN, BAND), (y.voxels + 1, plane_pitch(x)), (line,)
 
-    ring: np.ndarray
-    plane: np.ndarray
-    line: np.ndarray
+
+def plane_pitch(x: GridAxis) -> int:
+    """An odd row length keeps a column of the plane out of any one cache set."""
+    return x.cells | 1
 
 
 @compiled
 def samples_to_slab(
     slab: int,
     planes: int,
-    ordered: SortedSamples,
+    starts: np.ndarray,
+    offsets: np.ndarray,
     packs: np.ndarray,
-    along_y: LineFft,
-    along_x: LineFft,
-    scratch: SlabScratch,
+    along_y: np.ndarray,
+    along_x: np.ndarray,
+    band: np.ndarray,
+    plane: np.ndarray,
+    line: np.ndarray,
     hybrid: np.ndarray,
 ) -> None:
-    """Spread the samples that reach a slab, and transform it into `hybrid` (y, slab, x)."""
-    ring, plane = scratch.ring, scratch.plane
-    first_z, stop_z = _bins_reaching(slab, planes, ordered)
-    clear(ring, 0, ring.size // LANES)
-    last_filled = -1
-    for x in range(len(along_x.cell_out)):
-        rows = _ring_rows(x, ring)
-        for z in range(first_z, stop_z):
-            first, stop = ordered.starts[z, x], ordered.starts[z, x + 1]
-            if first < stop:
-                distance = _plane_distances(slab, planes, z)
-                _spread(ordered.offsets, packs, first, stop, distance, ring, rows)
-                last_filled = x + WIDTH - 1
-        row = ring[x % WIDTH]
-        if x <= last_filled:  # the corners of a radial scan's grid stay empty
-            cells_to_voxels(row, along_y)
-        for y, at in enumerate(along_y.voxel_out):
-            store(plane, y * plane.shape[1] + x, load(row, at))
-        if x <= last_filled:
-            clear(row, 0, len(row))
-    for y in range(len(plane)):
-        cells_to_voxels(plane[y], along_x)
-        source, target = plane[y], hybrid[y, slab]
-        for x, at in enumerate(along_x.voxel_out):
-            prefetch(source, plane.shape[1] + x)
-            stream(target, x, load(source, at))
+    """Spread the samples that reach a slab, and transform it into `hybrid` (y, slab, x).
+
+    The corners of a radial scan's grid stay empty. `along_x` is changed to skip them.
+    """
+    width, period, zero = plane.shape[1], along_x[1], splat(0.0)
+    low, high = max(0, slab * planes - MARGIN), min((slab + 1) * planes, starts.shape[2] - 1)
+    count = 0
+    for x_patch in range(len(starts)):
+        kept, count = MARGIN if count else 0, 0
+        for y_patch in range(starts.shape[1]):
+            count += starts[x_patch, y_patch, high] - starts[x_patch, y_patch, low]
+        filled = PATCH if count else kept
+        for y_patch in range(starts.shape[1] - 1 if filled else 0):
+            # The last band's margin moves to the top, just before the patch needs these cells.
+            for y in range(
+                y_patch * PATCH + MARGIN if y_patch else 0, (y_patch + 1) * PATCH + MARGIN
+            ):
+                for row in range(MARGIN):
+                    store(
+                        band, y * BAND + row, load(band, y * BAND + PATCH + row) if kept else zero
+                    )
+                for row in range(MARGIN, PATCH + MARGIN):
+                    store(band, y * BAND + row, zero)
+            first, stop = starts[x_patch, y_patch, low], starts[x_patch, y_patch, high]
+            visit_patch(
+                planes > 0, first, stop, starts[x_patch, y_patch + 1, low], slab * planes, planes,
+                offsets, address(packs, 0), address(band, 0), address(line, 0),
+            )  # fmt: skip
+        for x in range(x_patch * PATCH, min((x_patch + 1) * PATCH, period + WIDTH)):
+            row = x - x_patch * PATCH
+            if WIDTH <= x < period:
+                along_x[INPUTS + x] = PACK_BYTES * (x if row < filled else period)
+            if row < filled:
+                cells = address(band, row)
+                fold(along_y, cells, BAND)
+                transform(along_y, cells, address(plane, x), address(plane, x + 1), line)
+            elif not WIDTH <= x < period:
+                for y in range(len(hybrid)):
+                    store(plane, y * width + x, zero)
+    for y in range(len(hybrid)):
+        cells, voxels = address(plane, y * width), (y * hybrid.shape[1] + slab) * hybrid.shape[2]
+        fold(along_x, cells, 1)
+        transform(along_x, cells, address(hybrid, voxels), address(cells, width), cells)
 
 
 @compiled
 def slab_to_samples(
     slab: int,
     planes: int,
-    ordered: SortedSamples,
+    starts: np.ndarray,
+    offsets: np.ndarray,
     packs: np.ndarray,
-    along_y: LineFft,
-    along_x: LineFft,
-    scratch: SlabScratch,
+    along_y: np.ndarray,
+    along_x: np.ndarray,
+    band: np.ndarray,
+    plane: np.ndarray,
+    line: np.ndarray,
     hybrid: np.ndarray,
 ) -> None:
     """Transform a slab of `hybrid` to k-space, and add its share to each sample it reaches."""
-    ring, plane, line = scratch
-    first_z, stop_z = _bins_reaching(slab, planes, ordered)
-    for y in range(len(plane)):
-        source, target = hybrid[y, slab], plane[y]
-        for x, at in enumerate(along_x.voxel_in):
-            prefetch(source, hybrid.shape[1] * hybrid.shape[2] + x)
-            store(target, at, load(source, x))
-        voxels_to_cells(target, along_x)
-    next_row = 0
-    for x in range(len(along_x.cell_out)):
-        rows = _ring_rows(x, ring)
-        for z in range(first_z, stop_z):
-            first, stop = ordered.starts[z, x], ordered.starts[z, x + 1]
-            if first == stop:
-                continue
-            for row in range(max(x, next_row), x + WIDTH):
-                _fill_row(plane, along_x.cell_out[row], along_y, line, ring[row % WIDTH])
-            next_row = x + WIDTH
-            distance = _plane_distances(slab, planes, z)
-            _interpolate(ordered.offsets, packs, first, stop, distance, ring, rows)
-
-
-@compiled
-def _fill_row(
-    plane: np.ndarray, column: int, along_y: LineFft, line: np.ndarray, row: np.ndarray
-) -> None:
-    for y, at in enumerate(along_y.voxel_in):
-        store(line, at, load(plane, y * plane.shape[1] + column))
-    voxels_to_cells(line, along_y)
-    for cell, at in enumerate(along_y.cell_out):
-        store(row, cell, load(line, at))
-
-
-@compiled
-def _bins_reaching(slab: int, planes: int, ordered: SortedSamples) -> tuple[int, int]:
-    return max(0, slab * planes - WIDTH + 1), min((slab + 1) * planes, len(ordered.starts))
-
-
-@compiled
-def _plane_distances(slab: int, planes: int, z: int) -> Pack:
-    return load(_LANE_PLANES, planes) + splat(slab * planes - z + FIRST_CELL_DISTANCE)
-
-
-@compiled
-def _ring_rows(x: int, ring: np.ndarray) -> tuple[int, ...]:
-    """Where the rows x to x + 4 start in the ring."""
-    size = ring.shape[1]
-    return (
-        x % WIDTH * size,
-        (x + 1) % WIDTH * size,
-        (x + 2) % WIDTH * size,
-        (x + 3) % WIDTH * size,
-        (x + 4) % WIDTH * size,
-    )
-
-
-@compiled
-def _kernel(distance: Pack) -> Pack:
-    u = positive_part(splat(1.0) - distance * distance * splat(4 / WIDTH**2))
-    weight = splat(KERNEL[0])
-    for coefficient in KERNEL[1:]:
-        weight = weight * u + splat(coefficient)
-    return weight * u
-
-
-@compiled
-def _weights(offsets: np.ndarray, place: int, plane_distance: Pack) -> tuple[Pack, Pack]:
-    """The x and y weights, alternating in one pack, and the z weight of each lane."""
-    cell_distance = load(_LANE_NUMBERS, 0) + splat(FIRST_CELL_DISTANCE)
-    in_plane = _kernel(cell_distance - load_repeated(offsets, 2 * place))
-    return in_plane, _kernel(plane_distance - splat(offsets[place, 2]))
-
-
-@compiled
-def _spread(
-    offsets: np.ndarray,
-    packs: np.ndarray,
-    first: int,
-    stop: int,
-    plane_distance: Pack,
-    ring: np.ndarray,
-    rows: tuple[int, ...],
-) -> None:
-    for place in range(np.int64(first), np.int64(stop)):
-        prefetch(packs, place + 16)
-        in_plane, across = _weights(offsets, place, plane_distance)
-        value, y = load(packs, place) * across, int(offsets[place, 3])
-        for dx in range(WIDTH):
-            share = value * spread_float(in_plane, 2 * dx)
-            for dy in range(WIDTH):
-                at = rows[dx] + y + dy
-                store(ring, at, load(ring, at) + share * spread_float(in_plane, 2 * dy + 1))
-
-
-@compiled
-def _interpolate(
-    offsets: np.ndarray,
-    packs: np.ndarray,
-    first: int,
-    stop: int,
-    plane_distance: Pack,
-    ring: np.ndarray,
-    rows: tuple[int, ...],
-) -> None:
-    for place in range(np.int64(first), np.int64(stop)):
-        prefetch(packs, place + 16)
-        in_plane, across = _weights(offsets, place, plane_distance)
-        value, y = splat(0.0), int(offsets[place, 3])
-        for dx in range(WIDTH):
-            share = splat(0.0)
-            for dy in range(WIDTH):
-                share = share + load(ring, rows[dx] + y + dy) * spread_float(in_plane, 2 * dy + 1)
-            value = value + share * spread_float(in_plane, 2 * dx)
-        store(packs, place, load(packs, place) + value * across)
+    width, period = plane.shape[1], along_x[1]
+    low, high = max(0, slab * planes - MARGIN), min((slab + 1) * planes, starts.shape[2] - 1)
+    step = hybrid.shape[1] * hybrid.shape[2]
+    for y in range(len(hybrid)):
+        cells, voxels = (
+            address(plane, y * width),
+            address(hybrid, y * step + slab * hybrid.shape[2]),
+        )
+        transform(along_x, voxels, cells, address(voxels, step), line)
+        unfold(along_x, cells, 1)
+    count = 0
+    for x_patch in range(len(starts)):
+        kept, count = MARGIN if count else 0, 0
+        for y_patch in range(starts.shape[1]):
+            count += starts[x_patch, y_patch, high] - starts[x_patch, y_patch, low]
+        if not count:
+            continue
+        for y in range(len(band) if kept else 0):
+            for row in range(MARGIN):
+                store(band, y * BAND + row, load(band, y * BAND + PATCH + row))
+        for row in range(kept, min(PATCH + MARGIN, period + WIDTH - x_patch * PATCH)):
+            cells, column = address(band, row), address(plane, x_patch * PATCH + row)
+            transform(along_y, column, cells, address(column, 1), line)
+            unfold(along_y, cells, BAND)
+        for y_patch in range(starts.shape[1] - 1):
+            first, stop = starts[x_patch, y_patch, low], starts[x_patch, y_patch, high]
+            visit_patch(
+                planes < 0, first, stop, starts[x_patch, y_patch + 1, low], slab * planes, planes,
+                offsets, address(packs, 0), address(band, 0), address(line, 0),
+            )  # fmt: skip

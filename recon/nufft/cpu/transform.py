@@ -11,29 +11,25 @@ result is the same to the bit for any number of threads.
 
 import math
 import queue
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from recon.nufft.cpu.columns import (
-    ColumnScratch,
-    Deapodisation,
-    Maps,
-    columns_to_image,
-    image_to_columns,
-)
-from recon.nufft.cpu.fft import plan_fft
+from recon.nufft.cpu.columns import Maps, transform_columns
+from recon.nufft.cpu.fft import to_cells, to_voxels
 from recon.nufft.cpu.pack import LANES, empty_packs
 from recon.nufft.cpu.samples import (
-    BLOCK,
+    BAND,
+    MARGIN,
     SortedSamples,
     pack_samples,
     sort_samples,
     unpack_samples,
 )
-from recon.nufft.cpu.slabs import SlabScratch, samples_to_slab, slab_to_samples
-from recon.nufft.grid import WIDTH, GridAxis
+from recon.nufft.cpu.slabs import plane_pitch, samples_to_slab, scratch_shapes, slab_to_samples
+from recon.nufft.grid import GridAxis
 from recon.plumbing.threads import in_threads, split
 
 HYBRID_BYTES = 3e9
@@ -45,17 +41,17 @@ class CpuTransform:
 
     def __init__(self, axes: tuple[GridAxis, ...]) -> None:
         self._axes = z, y, x = axes
-        self._along_z, self._along_y, self._along_x = (plan_fft(axis) for axis in axes)
-        self._padded_x = math.ceil(x.voxels / LANES) * LANES
-        scale_x = np.resize(x.deapodisation, self._padded_x)
-        self._scale = Deapodisation(z.deapodisation, y.deapodisation, scale_x)
+        self._tiles = math.ceil(x.voxels / LANES)
+        # An odd row length keeps a column out of any one cache set.
+        self._pitch = self._tiles * LANES + 1
         self._buffers: dict[str, np.ndarray] = {}
-        self._slab_scratch: queue.SimpleQueue[SlabScratch] = queue.SimpleQueue()
-        coil_bytes = 8 * z.cells * y.voxels * self._padded_x
+        self._spare: dict[Any, queue.SimpleQueue[Any]] = {}
+        coil_bytes = 8 * z.cells * y.voxels * self._pitch
         self.group_sizes = [n for n in (8, 4, 2) if n * coil_bytes <= HYBRID_BYTES] + [1]
 
     def release(self) -> None:
         self._buffers.clear()
+        self._spare.clear()
 
     def plan(self, k: np.ndarray) -> SortedSamples:
         return sort_samples(k, self._axes)
@@ -63,44 +59,51 @@ class CpuTransform:
     def adjoint(
         self,
         ordered: SortedSamples,
-        samples: np.ndarray,
+        samples: Sequence[np.ndarray],
         weights: np.ndarray,
         targets: Iterable[tuple[np.ndarray, np.ndarray]],
     ) -> None:
         """Grid a group of coils; for each (maps, image) in `targets`, add their combination."""
-        packs, hybrid = self._work_space(ordered, len(samples))
-
-        def pack(part: slice) -> None:
-            block = empty_packs(BLOCK)
-            pack_samples(samples, weights, ordered.rank, part.start, part.stop, block, packs)
-
-        in_threads(pack, split(len(packs)))
-        self._over_slabs(samples_to_slab, len(samples), ordered, split(hybrid.shape[1], 4))
+        coils, (z, y, x) = len(samples), self._axes
+        packs, hybrid = self._work_space(ordered, coils)
+        lanes = np.repeat([coil.ctypes.data for coil in samples], LANES // coils)
+        arrays = lanes, weights.ctypes.data, ordered.rank, packs
+        in_threads(lambda part: pack_samples(part.start, part.stop, *arrays), split(len(packs)))
+        column, row = plane_pitch(x) * np.arange(y.voxels), np.arange(x.cells)
+        routes = to_voxels(y, column, BAND, plane_pitch(x)), to_voxels(x, row, streams=True)
+        self._over_slabs(samples_to_slab, coils, ordered, routes, split(hybrid.shape[1], 4))
+        cells = np.arange(z.period)
+        along_z = to_voxels(z, cells // LANES * self._pitch + cells % LANES)
         for maps, image in targets:
-            self._over_columns(columns_to_image, hybrid, maps, image)
+            self._over_columns(True, hybrid, along_z, maps, image)
 
     def forward(
         self, ordered: SortedSamples, image: np.ndarray, maps: np.ndarray, samples: np.ndarray
     ) -> None:
         """Fill `samples` (coil, sample) for a group of coils."""
-        packs, hybrid = self._work_space(ordered, len(maps))
-        self._over_columns(image_to_columns, hybrid, maps, image)
+        coils, (z, y, x) = len(maps), self._axes
+        packs, hybrid = self._work_space(ordered, coils)
+        self._over_columns(False, hybrid, to_cells(z, np.arange(1)), maps, image)
         parts = split(len(packs))
         in_threads(lambda part: packs[part].fill(0), parts)
+        column, row = plane_pitch(x) * np.arange(y.voxels), np.arange(x.voxels)
+        routes = to_cells(y, column, BAND, plane_pitch(x)), to_cells(x, row)
         # Neighbouring runs of slabs add to the same samples, so they take turns.
-        runs = split(hybrid.shape[1], math.ceil((WIDTH - 1) * len(maps) / LANES))
-        self._over_slabs(slab_to_samples, len(maps), ordered, runs[0::2])
-        self._over_slabs(slab_to_samples, len(maps), ordered, runs[1::2])
-        in_threads(
-            lambda at: unpack_samples(packs, ordered.rank, at.start, at.stop, samples), parts
-        )
+        runs = split(hybrid.shape[1], math.ceil(MARGIN * coils / LANES))
+        self._over_slabs(slab_to_samples, coils, ordered, routes, runs[0::2])
+        self._over_slabs(slab_to_samples, coils, ordered, routes, runs[1::2])
+
+        def unpack(part: slice) -> None:
+            unpack_samples(part.start, part.stop, packs, ordered.rank, empty_packs(), samples)
+
+        in_threads(unpack, parts)
 
     def _work_space(self, ordered: SortedSamples, coils: int) -> tuple[np.ndarray, np.ndarray]:
         """The sorted samples, and the hybrid (y, slab, x) that is an image in y and x only."""
         z, y, _ = self._axes
         slabs = math.ceil(z.cells * coils / LANES)
         packs = self._buffer("packs", len(ordered.rank))
-        return packs, self._buffer("hybrid", y.voxels, slabs, self._padded_x)
+        return packs, self._buffer("hybrid", y.voxels, slabs, self._pitch)
 
     def _buffer(self, name: str, *shape: int) -> np.ndarray:
         """Reuse memory between calls: touching fresh pages takes as long as the transform."""
@@ -109,44 +112,57 @@ class CpuTransform:
             self._buffers[name] = empty_packs(count)
         return self._buffers[name][:count].reshape(*shape, LANES)
 
+    @contextmanager
+    def _scratch(self, *shapes: tuple[int, ...]) -> Iterator[list[np.ndarray]]:
+        """Lend a thread arrays of packs, which are reused likewise."""
+        spare = self._spare.setdefault(shapes, queue.SimpleQueue())
+        try:
+            arrays = spare.get_nowait()
+        except queue.Empty:
+            arrays = [empty_packs(*shape) for shape in shapes]
+        yield arrays
+        spare.put(arrays)
+
     def _over_slabs(
-        self, kernel: Callable[..., Any], coils: int, ordered: SortedSamples, runs: list[slice]
+        self,
+        kernel: Callable[..., Any],
+        coils: int,
+        ordered: SortedSamples,
+        routes: tuple[np.ndarray, np.ndarray],
+        runs: list[slice],
     ) -> None:
         packs, hybrid = self._work_space(ordered, coils)
-        tables = ordered, packs, self._along_y, self._along_x
-        _, y, x = self._axes
+        shapes = scratch_shapes(*self._axes[1:])
 
         def run(slabs: slice) -> None:
-            try:
-                scratch = self._slab_scratch.get_nowait()
-            except queue.Empty:
-                # An odd row length keeps a column of the plane out of any one cache set.
-                plane = empty_packs(y.voxels, x.cells | 1)
-                scratch = SlabScratch(empty_packs(WIDTH, y.cells), plane, empty_packs(y.cells))
-            for slab in range(slabs.start, slabs.stop):
-                kernel(slab, LANES // coils, *tables, scratch, hybrid)
-            self._slab_scratch.put(scratch)
+            tables = ordered.starts, ordered.offsets, packs, routes[0], routes[1].copy()
+            with self._scratch(*shapes) as scratch:
+                for slab in range(slabs.start, slabs.stop):
+                    kernel(slab, LANES // coils, *tables, *scratch, hybrid)
 
         # The slabs through the centre of k-space take longest, so they start first.
         in_threads(run, sorted(runs, key=lambda slabs: abs(2 * slabs.start - hybrid.shape[1])))
 
     def _over_columns(
-        self, kernel: Callable[..., Any], hybrid: np.ndarray, maps: np.ndarray, image: np.ndarray
+        self,
+        is_adjoint: bool,
+        hybrid: np.ndarray,
+        along_z: np.ndarray,
+        maps: np.ndarray,
+        image: np.ndarray,
     ) -> None:
-        coils, *sizes = maps.shape
-        positions = (axis.map_positions(size) for axis, size in zip(self._axes, sizes, strict=True))
-        tables = self._along_z, Maps(maps, *positions), self._scale
-        planes = LANES // coils
-        map_slabs = sizes[0] // planes + 1
+        tables, z = Maps.of(maps, self._axes), self._axes[0]
+        shapes = (
+            (2, len(maps), max(z.cells, maps.shape[1]) + LANES | 1),
+            (tables.width + 1, len(tables.lanes)),
+            (z.voxels, self._tiles + 1 | 1),
+            (z.period,),
+        )
 
         def run(rows: slice) -> None:
-            scratch = ColumnScratch(
-                lines=empty_packs(coils, hybrid.shape[1] * planes | 1),
-                map_row=empty_packs(sizes[2], map_slabs),
-                map_lines=empty_packs(coils, map_slabs * planes),
-                spare=empty_packs(LANES),
-            )
-            for y in range(rows.start, rows.stop):
-                kernel(y, hybrid, *tables, scratch, image)
+            with self._scratch(*shapes) as scratch:
+                scratch[0][:, :, z.cells :] = 0  # the last slab's spare planes must be finite
+                for y in range(rows.start, rows.stop):
+                    transform_columns(is_adjoint, y, hybrid, along_z, tables, *scratch, image)
 
         in_threads(run, split(len(hybrid), 4))

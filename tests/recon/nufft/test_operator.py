@@ -112,6 +112,32 @@ def test_the_thread_count_changes_no_bit():
     assert len(set(results)) == 1
 
 
+def test_a_list_of_coils_gives_what_their_array_does():
+    shape, rng = (9, 10, 11), np.random.default_rng(8)
+    nufft, maps = Nufft(trajectory(rng, 70, shape), shape), noise(rng, 11, 2, 2, 2)
+    coils = [noise(rng, 140)[::2], *(noise(rng, 70) for _ in range(10))]
+    assert np.array_equal(nufft.adjoint(coils, maps), nufft.adjoint(np.stack(coils), maps))
+
+
+@pytest.mark.parametrize("coils", [1, 2, 8])
+def test_a_call_with_nan_leaves_nothing_in_the_work_space(coils):
+    shape, rng = (13, 20, 11), np.random.default_rng(9)
+    nufft, maps = Nufft(trajectory(rng, 300, shape), shape), noise(rng, coils, 2, 2, 2)
+    image, samples = noise(rng, *shape), noise(rng, coils, 300)
+    before = nufft.forward(image, maps), nufft.adjoint(samples, maps)
+    nufft.adjoint(samples * np.nan, maps)
+    assert np.array_equal(nufft.forward(image, maps), before[0])
+    nufft.forward(image * np.nan, maps)
+    assert np.array_equal(nufft.adjoint(samples, maps), before[1])
+
+
+# Between them their FFTs have every radix, and from one pass to three.
+@pytest.mark.parametrize("size", [2, 8, 9, 11, 16, 100, 115, 180, 200, 320, 384, 512, 1024])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_long_axes_match_the_exact_sum(size, axis):
+    check_against_exact(tuple(np.roll([size, 4, 4], axis).tolist()), coils=1)
+
+
 def test_another_trajectory_leaves_the_first_alone():
     shape, rng = (10, 10, 10), np.random.default_rng(6)
     few, many, image = trajectory(rng, 50, shape), trajectory(rng, 90, shape), noise(rng, *shape)

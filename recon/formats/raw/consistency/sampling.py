@@ -1,6 +1,6 @@
 """The density weights and the samples, checked against the trajectory in cycles per FOV."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -61,11 +61,11 @@ def _are_volumes(weights: np.ndarray, radius: np.ndarray) -> bool:
     return bool(outer / _WEIGHT_TOLERANCE < inner < outer * _WEIGHT_TOLERANCE)
 
 
-def check_echoes(k: np.ndarray, samples: np.ndarray) -> None:
+def check_echoes(k: np.ndarray, samples: Iterable[np.ndarray]) -> None:
     """Refuse (coil, spoke, sample) samples that peak far from where `k` passes the centre."""
     probes = slice(None, None, len(k) // 32 + 1)
     radius = np.linalg.norm(k[probes], axis=-1)
-    power = (np.abs(samples[:, probes]).astype(float) ** 2).sum(axis=0)
+    power = np.square(np.abs([coil[probes] for coil in samples]), dtype=float).sum(axis=0)
     is_central = radius <= radius.min(axis=1, keepdims=True) + max(3, 0.1 * radius.max())
     if np.mean(power.max(axis=1) > _ECHO_CONTRAST * (power * is_central).max(axis=1)) > 0.75:
         peak, centre = int(np.median(power.argmax(axis=1))), int(np.median(radius.argmin(axis=1)))
