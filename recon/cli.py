@@ -130,8 +130,9 @@ def _write_all(
     is_simulated: bool,
 ) -> list[Path]:
     """Write the result, its preview and its exports, after refusing what can be foreseen."""
-    from recon import open_result, reconstruct_to_file
+    from recon import reconstruct_to_file
     from recon.formats.exports.kinds import export, export_paths, parse_kinds
+    from recon.formats.result_file import open_result
     from recon.plumbing.outputs import claim_file
     from recon.quality.preview import is_preview, write_preview
     from recon.quality.summary import headline, summary

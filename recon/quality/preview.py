@@ -1,51 +1,57 @@
-"""A picture of a result, to check it at a glance."""
+"""A picture of a result, to check it at a glance.
 
+Pillow draws it, since Matplotlib takes longer to load and draw than a small scan to reconstruct.
+"""
+
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
 from recon.plumbing.outputs import atomic
+from recon.plumbing.threads import in_threads
 from recon.quality.figures import summarise
 from recon.result import Result
 from recon.sparse_frames import take_voxels
 
 SIGNATURE = "radial-flow preview"
-PANEL_INCHES = 3.4
-WAVEFORM_INCHES = 2.4
+PANEL, GAP, LINE, WAVEFORM = 352, 16, 24, 240
+"""Sizes in pixels."""
+
+WIDTH, TOP, ROW = 3 * PANEL + 4 * GAP, 2 * LINE + GAP, PANEL + LINE + GAP // 2
 WAVEFORM_VOXELS = 2000
 """At most so many of the strongest voxels make the waveform."""
 
 PLANES = ("x–y", "x–z", "y–z")
 
+WHITE, STILL, SHADES = 192, 224, 31
+"""The palette has greys up to `WHITE`, and then `SHADES` to each side of no velocity."""
+
+_BLUE_TO_RED = [(5, 48, 97), (67, 147, 195), (240, 240, 240), (214, 96, 77), (103, 0, 31)]
+
 
 def write_preview(path: Path, result: Result, title: str) -> None:
     """Draw the time average's magnitude, angiogram and velocities, and a cine's waveform."""
     average, has_waveform = result.time_average, result.frame_count > 1
-    rows = 1 if result.velocity is None else 3
-    heights = [PANEL_INCHES] * rows + [WAVEFORM_INCHES] * has_waveform
-    figure = Figure(figsize=(3 * PANEL_INCHES, sum(heights) + 1))
-    inch = 1 / figure.get_figheight()
-    layout = {"left": 0.01, "right": 0.99, "top": 1 - 0.8 * inch, "bottom": 0.7 * inch}
-    grid = figure.add_gridspec(
-        len(heights), 3, height_ratios=heights, wspace=0.03, hspace=0.12, **layout
-    )
-    panels = np.array([[figure.add_subplot(grid[row, n]) for n in range(3)] for row in range(rows)])
-    figure.suptitle(f"{title}\n{summarise(result.attributes)}", y=1 - 0.08 * inch, fontsize=11)
+    height = TOP + (ROW if result.velocity is None else 3 * ROW + 2 * LINE)
+    page = Image.new("L", (WIDTH, height + WAVEFORM * has_waveform), WHITE)
+    for number, text in enumerate((title, summarise(result.attributes))):
+        _write(page, WIDTH // 2, GAP // 2 + number * LINE, text)
     magnitude = np.asarray(average.magnitude[0])
-    white = np.quantile(magnitude[::2, ::2, ::2], 0.998)
-    for axis, panel in enumerate(panels[0]):
+    step = max(magnitude.shape) // 80 + 1
+    white = np.quantile(magnitude[::step, ::step, ::step], 0.998)
+    for axis in range(3):
         cut = magnitude.take(_central_plane(magnitude, axis), axis)
-        _show(panel, result, axis, cut, f"Magnitude, {PLANES[axis]}", (0, white))
+        _show(page, (0, axis), result, axis, _greys(cut, white), f"Magnitude, {PLANES[axis]}")
     if result.velocity is not None:
-        _draw_flow(figure, panels[1:], average, magnitude)
+        _draw_flow(page, average, magnitude)
     if has_waveform:
-        place = grid[-1, :].subgridspec(2, 3, width_ratios=[1, 14, 0.3], height_ratios=[1, 3])
-        _draw_waveform(figure.add_subplot(place[1, 1]), result)
-    with atomic(path) as partial:
-        figure.savefig(partial, format="png", dpi=110, metadata={"Software": SIGNATURE})
+        page.paste(_waveform(result), (0, height))
+    _save(page, path)
 
 
 def is_preview(path: Path) -> bool:
@@ -57,25 +63,47 @@ def is_preview(path: Path) -> bool:
         return False
 
 
-def _draw_flow(figure: Figure, panels: np.ndarray, result: Result, magnitude: np.ndarray) -> None:
+def _save(page: Image.Image, path: Path) -> None:
+    greys = np.linspace((0, 0, 0), (255, 255, 255), WHITE + 1)
+    places = np.linspace(0, len(_BLUE_TO_RED) - 1, 2 * SHADES + 1)
+    colours = [np.interp(places, range(len(part)), part) for part in np.transpose(_BLUE_TO_RED)]
+    page.putpalette(np.rint([*greys, *np.transpose(colours)]).astype(np.uint8).tobytes())
+    notes = PngInfo()
+    notes.add_text("Software", SIGNATURE)
+    with atomic(path) as partial:
+        page.save(partial, "PNG", pnginfo=notes, compress_level=1)
+
+
+def _draw_flow(page: Image.Image, result: Result, magnitude: np.ndarray) -> None:
     volumes, venc = result.volumes, result.venc_cm_s or 1
     angiogram = np.asarray(volumes["angiogram"][0])
-    projections = [angiogram.max(axis) for axis in range(3)]
+    projections = in_threads(angiogram.max, range(3))
     white = np.quantile(projections[0], 0.999)
-    for axis, panel in enumerate(panels[0]):
-        _show(panel, result, axis, projections[axis], f"Angiogram MIP, {PLANES[axis]}", (0, white))
-    busiest = int(np.count_nonzero(angiogram > white / 2, axis=(1, 2)).argmax())
+    for axis, image in enumerate(projections):
+        _show(page, (1, axis), result, axis, _greys(image, white), f"Angiogram MIP, {PLANES[axis]}")
+    busiest = int(np.argmax([np.count_nonzero(plane > white / 2) for plane in angiogram]))
     # Air has random phase, so velocities fade out with the signal.
     opacity = np.clip(magnitude[busiest] / (np.quantile(magnitude[busiest], 0.8) or 1), 0, 1) ** 2
-    for name, panel, velocity in zip(
-        "xyz", panels[1], volumes["velocity"][0, :, busiest], strict=True
-    ):
-        _show(panel, result, 0, velocity, f"$v_{name}$, x–y", (-venc, venc), "RdBu_r", opacity)
-    bar = panels[1, 1].inset_axes((0, -0.05, 1, 0.03))
-    figure.colorbar(panels[1, 0].images[0], bar, orientation="horizontal", label="cm/s")
+    for column, velocity in enumerate(volumes["velocity"][0, :, busiest]):
+        shades = np.where(opacity < 0.1, WHITE, _colours(opacity * velocity / venc))
+        _show(page, (2, column), result, 0, shades, f"v{'xyz'[column]}, x–y")
+    left, top = PANEL + 2 * GAP, TOP + 3 * ROW
+    page.paste(Image.fromarray(_colours(np.linspace(-1, 1, PANEL) * np.ones((12, 1)))), (left, top))
+    for place, text in enumerate((f"−{venc:g}", "0 cm/s", f"{venc:g}")):
+        _write(page, left + place * PANEL // 2, top + GAP, text)
 
 
-def _draw_waveform(panel: Axes, result: Result) -> None:
+def _waveform(result: Result) -> Image.Image:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    canvas = FigureCanvasAgg(Figure(figsize=(WIDTH / 100, WAVEFORM / 100), dpi=100))
+    _draw_waveform(canvas.figure.add_axes((0.08, 0.22, 0.89, 0.74)), result)
+    canvas.draw()
+    return Image.fromarray(_greys(np.asarray(canvas.buffer_rgba())[..., 1], 255))
+
+
+def _draw_waveform(panel: Any, result: Result) -> None:
     """Draw the mean over the voxels with the strongest flow, or else the brightest."""
     average = result.time_average
     if average.angiogram is None and average.three_point_input is not None:
@@ -100,7 +128,7 @@ def _draw_waveform(panel: Axes, result: Result) -> None:
         values, label = take_voxels(result.magnitude, voxels), "Brightest signal"
     cycle_s = result.attributes.get("cardiac_cycle_s")
     times = (np.arange(result.frame_count) + 0.5) / result.frame_count * (cycle_s or 1)
-    panel.plot(times, values.mean(axis=1), "o-", color="firebrick", markersize=3)
+    panel.plot(times, values.mean(axis=1), "o-", color="black", markersize=3)
     rate = f"Seconds since the trigger, at {60 / cycle_s:.0f} beats a minute" if cycle_s else ""
     panel.set(xlim=(0, cycle_s or 1), xlabel=rate or "Share of the cycle", ylabel=label)
     panel.set_ylim(bottom=min(0, panel.get_ylim()[0]))
@@ -114,17 +142,42 @@ def _central_plane(magnitude: np.ndarray, axis: int) -> int:
     return size // 4 + int(coarse.sum(axis=(1, 2)).argmax())
 
 
+def _greys(image: np.ndarray, white: float) -> np.ndarray:
+    return np.rint(WHITE * np.clip(np.nan_to_num(image / (white or 1)), 0, 1)).astype(np.uint8)
+
+
+def _colours(share_of_venc: np.ndarray) -> np.ndarray:
+    return np.rint(STILL + SHADES * np.clip(np.nan_to_num(share_of_venc), -1, 1)).astype(np.uint8)
+
+
 def _show(
-    panel: Axes,
+    page: Image.Image,
+    place: tuple[int, int],
     result: Result,
     axis: int,
-    image: np.ndarray,
+    shades: np.ndarray,
     title: str,
-    limits: tuple[float, float],
-    colours: str = "gray",
-    opacity: np.ndarray | None = None,
 ) -> None:
-    height, width = np.delete(result.geometry.voxel_size_mm, axis)
-    panel.imshow(image, colours, aspect=height / width, origin="lower", alpha=opacity, clim=limits)
-    panel.set_title(title, fontsize=10, pad=3)
-    panel.set_axis_off()
+    """Draw a plane across `axis` in its true proportions, in the panel at (row, column)."""
+    lengths = np.delete(result.geometry.fov_mm, axis)
+    height, width = np.ceil(lengths / lengths.max() * PANEL).astype(int).tolist()
+    # Shrinking by whole pixels would break thin vessels, but only greys can be averaged.
+    is_smooth = shades.max() <= WHITE and max(shades.shape) > PANEL
+    resampling = Image.Resampling.BOX if is_smooth else Image.Resampling.NEAREST
+    image = Image.fromarray(shades[::-1]).resize((width, height), resampling)
+    left, top = GAP + place[1] * (PANEL + GAP), TOP + place[0] * ROW
+    page.paste(image, (left + (PANEL - width) // 2, top + LINE + (PANEL - height) // 2))
+    _write(page, left + PANEL // 2, top + 2, title)
+
+
+def _write(page: Image.Image, centre: int, top: int, text: str) -> None:
+    ImageDraw.Draw(page).text((centre, top), text, fill=0, font=_font(), anchor="ma")
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont:
+    """Matplotlib's, which unlike Pillow's own has the signs that titles use."""
+    spec = find_spec("matplotlib")
+    assert spec
+    assert spec.origin
+    return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 15)

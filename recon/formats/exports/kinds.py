@@ -11,7 +11,6 @@ from typing import TypeAlias
 import numpy as np
 
 from recon.formats.exports import qvt, vtk
-from recon.formats.nifti import dump_nifti, packed
 from recon.plumbing.errors import InputError
 from recon.plumbing.locks import reserved_file
 from recon.plumbing.outputs import atomic, claim_file
@@ -106,6 +105,8 @@ def _nifti(result: Result, stem: Path) -> _Writers:
     note = UNKNOWN_SIZE if result.attributes.get("fov_origin") == ASSUMED else ""
 
     def write(volumes: Iterable, counts: tuple[int, ...], text: str, path: Path) -> None:
+        from recon.formats.nifti import dump_nifti, packed  # listing the names needs no NiBabel
+
         with path.open("wb") as stream, packed(stream, np.float32) as file:
             dump_nifti(file, volumes, counts, result.geometry, _frame_s(result), text + note)
 

@@ -5,7 +5,6 @@ QVT takes one voxel size for all axes, so a result with unequal voxels is interp
 
 from pathlib import Path
 
-import nibabel
 import numpy as np
 from scipy import ndimage
 
@@ -56,7 +55,9 @@ def write_header(result: Result, path: Path) -> None:
 def _header(result: Result) -> dict[str, float]:
     grid = _cubic_grid(result.geometry)
     # QVT's voxel size is the one step along `i` that is not zero, so a tilt is left out.
-    turn = nibabel.io_orientation(grid.affine)
+    from nibabel import io_orientation  # slow to load, and every run lists its exports' names
+
+    turn = io_orientation(grid.affine)
     axes = np.eye(3)[turn[:, 0].astype(int)] * turn[:, 1:]
     rows = np.vstack([axes * grid.voxel_size_mm[-1], grid.affine[:3, 3]]) @ RAS_FROM_LPS + 0
     cycle_ms = 1e3 * result.attributes.get("cardiac_cycle_s", UNKNOWN_CYCLE_S)
