@@ -119,6 +119,8 @@ def _parts(scan: RawScan, work_space: Nufft, settings: Settings) -> Iterator[Par
             require_memory(size, f"method {method.name} on {voxels} voxels")
         imaging = Imaging.prepare(scan, settings, work_space, method.reweigh)
         images = method.images(imaging, imaging.selections)
+        if settings.frames == 1:
+            work_space.release()  # the velocities take its place
         decoding = Decoding.learn(images, scan.parameters, settings)
         made = {**provenance(scan, settings), **imaging.attributes, **decoding.attributes}
         made = {name: value for name, value in made.items() if value is not None}

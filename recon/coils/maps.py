@@ -12,26 +12,20 @@ ESPIRIT_KERNEL = 4
 def merge_encodes(images: list[Array]) -> Array:
     """Average the encodes' (coil, z, y, x) images, after taking out their phase differences."""
     xp = namespace(images[0])
-    # Coil by coil, since each whole temporary would be as large as the images.
-    turns = [
-        _unit(sum(own * first.conj() for own, first in zip(image, images[0], strict=True)))
-        for image in images
-    ]
+    first = images[0].conj()
+    turns = [_unit((image * first).sum(axis=0)) for image in images]
     # The mean sine is the mean phase where the encodes nearly agree, so that none is favoured,
     # and unlike the phase of their sum it stays smooth where they do not.
     mean = xp.exp(1j * sum(turn.imag for turn in turns) / len(images)).astype(np.complex64)
-    backs, merged = [turn.conj() * mean for turn in turns], xp.empty_like(images[0])
-    for coil in range(len(merged)):
-        merged[coil] = sum(image[coil] * back for image, back in zip(images, backs, strict=True))
-    return merged
+    return sum(image * (turn.conj() * mean) for image, turn in zip(images, turns, strict=True))
 
 
 def lowres_maps(images: Array) -> Array:
     """Divide (coil, z, y, x) images by their root sum of squares. The object's phase stays in."""
     xp = namespace(images)
-    peak = xp.abs(images).max()
-    images = images / xp.where(peak > 0, peak, 1)  # squares of raw units can leave float32's range
-    return images / xp.maximum(xp.linalg.norm(images, axis=0), 1e-12)
+    sizes = xp.abs(images)
+    peak = float(sizes.max()) or 1.0  # squares of raw units can leave float32's range
+    return images * (1 / peak / xp.maximum(xp.sqrt(xp.square(sizes / peak).sum(axis=0)), 1e-12))
 
 
 def with_smoother_phase(maps: Array, blurred: Array) -> Array:

@@ -1,5 +1,7 @@
 """What both commands share: messages, progress bars and the handling of bad input."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, TypeVar
@@ -26,6 +28,9 @@ def progress(items: Iterable[Item], description: str, total: int | None = None) 
 
 def run(app: "typer.Typer") -> None:
     """Run a command, turning bad input or a lack of memory or disk into one line and status 1."""
+    # Searching the libraries' objects for cycles, as they load and at exit, takes half a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except Exception as error:

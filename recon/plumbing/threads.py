@@ -46,6 +46,8 @@ def in_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[O
 
     Plain threads, unlike Numba's own pool, are safe beside PyTorch's and inside Dask workers.
     """
+    if len(items := list(items)) < 2 or _count == 1:
+        return list(map(work, items))
     with ThreadPoolExecutor(_count) as pool:
         return list(pool.map(work, items))
 

@@ -40,7 +40,7 @@ class Selection:
 
 def select(spokes: Spokes, indices: np.ndarray, weights: np.ndarray, like: Nufft) -> Selection:
     """Take some spokes to `like`'s device, giving no weight to samples beyond its matrix."""
-    k, weights = like.xp.asarray(_take(spokes.k, indices, axis=0)), like.xp.asarray(weights)
+    k, weights = like.xp.asarray(take(spokes.k, indices, axis=0)), like.xp.asarray(weights)
     for axis, size in enumerate(like.shape[::-1]):
         if (beyond := abs(k[..., axis]) > size / 2 + EDGE_TOLERANCE).any():
             weights = weights * ~beyond
@@ -80,11 +80,12 @@ def stream_samples(
 
 def _spokes_of(samples: Array, spokes: np.ndarray) -> Array:
     if namespace(samples) is not np:
-        return _take(samples, spokes, axis=1)
-    return in_threads(lambda coil: _take(coil, spokes, axis=0), samples)
+        return take(samples, spokes, axis=1)
+    return in_threads(lambda coil: take(coil, spokes, axis=0), samples)
 
 
-def _take(values: Array, indices: np.ndarray, axis: int) -> Array:
+def take(values: Array, indices: np.ndarray, axis: int) -> Array:
+    """Like `values.take`, but with no copy if that would take all."""
     if len(indices) == values.shape[axis] and (np.diff(indices) == 1).all():
         return values
     return values.take(namespace(values).asarray(indices), axis)
