@@ -14,13 +14,17 @@ from recon.velocity import cubic
 from recon.velocity.body import static_weight
 from recon.velocity.maxwell import maxwell_quadric
 from recon.velocity.phase_fit import fit_phase, without
-from recon.velocity.polar import polar
+from recon.velocity.polar import angle, polar
 from recon.velocity.refinement import refine
 from recon.velocity.slabs import for_each_slab
 from recon.velocity.static_tissue import Thinned, find_tissue, smooth
 
 NOISE_FLOOR = 0.4
 """Of the median voxel's distance from its local average: what noise leaves in that average."""
+
+WORST_MISFIT_RAD, LARGE_OFFSET_RAD = 0.14, np.pi / 2
+"""What fits worse is mostly a haze of streaks, which has the phase of blood. A fit to it errs by
+more than eddy currents do, so it is kept only where the offset is large."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,8 +145,16 @@ def _fit(
     if fit == "second-order":
         return Background(quadrics, level, weight > 0, 2)
     left = phasor(without(np.zeros(images.shape, np.float32), grid.from_full(quadrics))) * images
-    order, cubics = refine(left, weight, grid.step, fit)
+    order, cubics, misfit = refine(left, weight, grid.step, fit)
+    if fit == "auto" and misfit > WORST_MISFIT_RAD and _offset(phases, weight) < LARGE_OFFSET_RAD:
+        return Background(known, level, weight > 0)
     return Background(quadrics, level, weight > 0, order, _with_first(cubics))
+
+
+def _offset(phases: np.ndarray, weight: np.ndarray) -> float:
+    """Return the typical length of the tissue's vector of phases, with little noise in it."""
+    local = angle(smooth(phasor(phases) * weight)[:, weight > 0])
+    return float(np.median(np.linalg.norm(local, axis=0)))
 
 
 def _with_first(differences: np.ndarray) -> np.ndarray:

@@ -30,6 +30,16 @@ a local complex average, which their streaks do not."""
 AIR = 0.4
 """Of the local mean magnitude."""
 
+SMALL_BODY = 15_000
+"""Voxels. So few cannot outvote a vessel that noise hides."""
+
+CLEAR_FLOW, SLOW_FLOW = 3.5, 0.6
+"""Flow departs from the surface's phase this many times as far as the quietest 30% of the body
+does. Slower blood beside it needs only this share of that."""
+
+SURFACE_SHARE = 0.85
+"""The most flow that the surface may hold, over the share that the inside holds."""
+
 LARGE_SHARE = 0.1
 """Of the tissue. A smaller share of flow or air is left to the robust fit."""
 
@@ -61,7 +71,7 @@ def static_weight(
     # The local average reaches a voxel into the air, which matters round a thin slab.
     if np.mean((is_air := magnitude < AIR * blurred)[tissue]) > LARGE_SHARE:
         tissue &= ~is_air
-    flow = tissue & _unlike_the_surface(signal * tissue, depth)
+    flow = tissue & _unlike_the_surface(signal * (tissue & (depth > 0)), depth)
     if flow.sum() > LARGE_SHARE * tissue.sum():
         tissue &= ~ndimage.binary_dilation(flow) | (depth == 1) & ~flow
     # Phase variance falls with magnitude squared; the cap keeps bright vessels from ruling.
@@ -113,4 +123,19 @@ def _unlike_the_surface(signal: np.ndarray, depth: np.ndarray) -> np.ndarray:
     z, y, x = (axis.astype(np.float32) for axis in np.ogrid[*map(slice, depth.shape)])
     linear = np.stack([a * z + b * y + c * x + d for a, b, c, d in terms.T.tolist()])
     left = np.linalg.norm(wrap(angle(smooth(signal)) - linear), axis=0)
-    return left > max(4 * usual, LEAST_FLOW_RAD)
+    slow = _slow_flow(left, depth) if np.count_nonzero(depth) < SMALL_BODY else None
+    return left > max(4 * usual, LEAST_FLOW_RAD) if slow is None else slow
+
+
+def _slow_flow(departure: np.ndarray, depth: np.ndarray) -> np.ndarray | None:
+    """Mark flow that hardly stands out from noise, given how far each phase is from the surface's.
+
+    Return None if the surface holds as much of it, which shows a curved offset or a ragged edge.
+    """
+    body, core = depth > 0, depth > 2
+    clear = max(CLEAR_FLOW * np.quantile(departure[body], 0.3), LEAST_FLOW_RAD)
+    slow = body & (departure > SLOW_FLOW * clear)
+    slow = ndimage.binary_propagation(slow & (departure > clear), mask=slow)
+    slow = smooth(slow.astype(np.float32)) > 1 / 3  # noise adds tendrils that lean the flow's way
+    is_inside = core.any() and slow[body & ~core].mean() < SURFACE_SHARE * slow[core].mean()
+    return slow if is_inside else None

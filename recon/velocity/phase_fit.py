@@ -20,6 +20,10 @@ BIWEIGHT_STEPS = 3
 BIWEIGHT_LIMIT = 3.5
 """In median residuals. A voxel further from the fit is not static."""
 
+WORSE_THAN_NONE = 0.8
+"""In heavy noise the steps can mislead. Their fit is dropped if it leaves the tissue so much less
+coherent than it was."""
+
 # The ten terms of a quadric, as products of two of (x, y, z, 1). The last is the constant.
 _FIRST, _SECOND = np.triu_indices(4)
 
@@ -34,9 +38,12 @@ def fit_phase(phases: np.ndarray, weight: np.ndarray) -> np.ndarray:
     tissue = weight > 0
     points, weights = _coordinates(tissue), weight[tissue]
     design = points[:, _FIRST] * points[:, _SECOND]
-    terms = _fit_steps(phasor(phases) * weight, tissue)
+    signal = phasor(phases) * weight
+    terms = _fit_steps(signal, tissue)
     for is_first in (True, False):
         left = phasor(without(phases, _quadrics(terms, weight.shape))) * weight
+        if is_first and _coherence(left) < WORSE_THAN_NONE * _coherence(signal):
+            left, terms = signal, 0 * terms
         left = smooth(left)[:, tissue]
         mean = left.sum(axis=1, keepdims=True)
         terms[-1] += np.angle(mean[:, 0])
@@ -54,6 +61,10 @@ def wrap(phases: np.ndarray) -> np.ndarray:
 def without(phases: np.ndarray, quadrics: np.ndarray) -> np.ndarray:
     """Subtract (map, 4, 4) quadrics from (map, z, y, x) phases."""
     return phases - np.stack([on_grid(quadric, phases.shape[1:]) for quadric in quadrics])
+
+
+def _coherence(signal: np.ndarray) -> float:
+    return float(np.abs(signal.sum(axis=(1, 2, 3))).sum())
 
 
 def _fit_steps(signal: np.ndarray, tissue: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ every outlier are left out as well. Streaks carry the phase of bright blood into
 complex images are blurred, which cancels streaks, before their phases are compared.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import ndimage
 
@@ -35,14 +37,26 @@ LEAST_SCATTER_RAD = 0.003
 LEAST_GAIN_RAD = 0.006
 """RMS. Under 0.2% of venc is not worth ten more terms."""
 
-LEAST_GAIN_OVER_SCATTER = 0.13
-"""Streaks leave smooth errors of up to this share of the voxels' scatter, which blocks share."""
+LEAST_GAIN_OVER_MISFIT = 1.3
+"""Streaks leave smooth errors, which blocks share, of up to about the size of the misfit."""
 
 
-def refine(
-    images: np.ndarray, weight: np.ndarray, step: int, fit: BackgroundFit
-) -> tuple[int, np.ndarray]:
-    """Return the order that was fitted, and (map, 4, 4, 4) cubics of the full grid's index.
+class Refinement(NamedTuple):
+    """What the last pass adds to the first fit.
+
+    Attributes:
+        order: 2 or 3.
+        cubics: (map, 4, 4, 4), of the full grid's index.
+        misfit_rad: the median distance of the blurred phases from the fit.
+    """
+
+    order: int
+    cubics: np.ndarray
+    misfit_rad: float
+
+
+def refine(images: np.ndarray, weight: np.ndarray, step: int, fit: BackgroundFit) -> Refinement:
+    """Fit what a first fit leaves.
 
     Args:
         images: (1 + map, z, y, x) complex64, less the first fit. Phases count from the first.
@@ -54,25 +68,30 @@ def refine(
     size, points = np.array(weight[box].shape), np.argwhere(weight[box] > 0)
     points = points[:: 1 + len(points) // MOST_POINTS].T
     design = cubic.monomials((2 * points + 1) / size[:, None] - 1).T
-    phases, weights, terms, scatter = _static_phases(images[:, *box], weight[box], points, design)
+    phases, weights, terms = _static_phases(images[:, *box], weight[box], points, design)
     terms = biweight(design, phases, weights, terms)
+
+    def misfit(terms: np.ndarray) -> float:
+        distance = np.linalg.norm(wrap(phases - design[:, : len(terms)] @ terms), axis=1)
+        return float(np.median(distance[weights > 0])) if weights.any() else 0
+
     if fit == "auto":
         blocks = points * np.clip(size // LEAST_BLOCK, 1, BLOCKS)[:, None] // size[:, None]
         block = np.ravel_multi_index(tuple(blocks), (BLOCKS,) * 3)
         static = static_weights(design, phases, weights, terms)
-        least_rad = max(LEAST_GAIN_RAD, LEAST_GAIN_OVER_SCATTER * scatter)
+        least_rad = max(LEAST_GAIN_RAD, LEAST_GAIN_OVER_MISFIT * misfit(terms))
         if not _is_asked_for(design, phases, static, block, least_rad):
             second = slice(cubic.QUADRIC_TERMS)
             terms = biweight(design[:, second], phases, weights, terms[second])
     middle = [side.start for side in box] + (size - 1) / 2
     order = 2 if len(terms) == cubic.QUADRIC_TERMS else 3
-    return order, cubic.of_terms(terms, middle * step, size * step / 2)
+    return Refinement(order, cubic.of_terms(terms, middle * step, size * step / 2), misfit(terms))
 
 
 def _static_phases(
     images: np.ndarray, weight: np.ndarray, points: np.ndarray, design: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """Return static (point, map) phases, their weights, a rough fit, and the scatter about it."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return static (point, map) phases, their weights, and a rough fit."""
     local, size = smooth(images * (weight > 0)), np.array(weight.shape)
     phases, magnitude = _differences(local), np.abs(local).mean(axis=0)
     terms = np.zeros((design.shape[1], len(phases)))
@@ -90,7 +109,7 @@ def _static_phases(
     left[1:] *= phasor(-rough)
     blurred = ndimage.gaussian_filter(left, BLUR, mode="constant", truncate=3, axes=(1, 2, 3))
     weights = (weight * is_static)[*points]
-    return _differences(blurred[:, *points]).T + design @ terms, weights, terms, scatter
+    return _differences(blurred[:, *points]).T + design @ terms, weights, terms
 
 
 def _differences(images: np.ndarray) -> np.ndarray:

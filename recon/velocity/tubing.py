@@ -5,6 +5,7 @@ from scipy import ndimage
 
 from recon.plumbing.arrays import phasor
 from recon.velocity.phase_fit import wrap
+from recon.velocity.polar import angle
 from recon.velocity.static_tissue import smooth
 
 DISC_FILL = 0.85
@@ -16,8 +17,7 @@ MOST_CROSSING = 0.1
 """Of the squared phase at a wall, the share that is normal to it. An offset has a third."""
 
 LEAST_LENGTH = 2.0
-"""A tube holds this many of the largest ball that fits in it. Maxwell terms that nobody declared
-make the phase of a round body rise inwards too."""
+"""A tube holds this many of the largest ball that fits in it."""
 
 MOST_OBJECTS, CENTRES, ORIENTATIONS, POINTS = 8, 200, 60, 60
 
@@ -38,10 +38,22 @@ def bare_tubes(depth: np.ndarray, signal: np.ndarray) -> np.ndarray:
         if np.count_nonzero(part) < LEAST_LENGTH * 4 / 3 * np.pi * radius**3:
             continue
         rise = _inward_gradient(part, signal[:, *box]) * radius / 2  # a parabola's peak
-        is_flow = rise > LEAST_FLOW_RAD or _runs_along_the_wall(depth, labels == index + 1, signal)
-        if is_flow and disc_fill(part, 5 * radius) < DISC_FILL:
-            tubes[box] |= part > 0
+        is_flow = rise > LEAST_FLOW_RAD and _stops_at_the_wall(part, signal[:, *box], rise)
+        if not is_flow and _runs_along_the_wall(depth, labels == index + 1, signal):
+            is_flow = disc_fill(part, 5 * radius) < DISC_FILL  # a slab's offset may do so too
+        tubes[box] |= is_flow & (part > 0)
     return tubes
+
+
+def _stops_at_the_wall(depth: np.ndarray, signal: np.ndarray, rise: float) -> bool:
+    """Tell flow from Maxwell terms, whose phase grows outwards and varies along the surface."""
+    wall, core = (
+        angle(smooth(signal * part)[:, part])
+        for part in ((depth > 0) & (depth < 1.5), depth > depth.max() / 2)
+    )
+    along = wrap(wall - angle(phasor(wall).sum(axis=1, keepdims=True)))
+    at_wall, in_core, scatter = (np.median(np.linalg.norm(p, axis=0)) for p in (wall, core, along))
+    return bool(at_wall < in_core or scatter < rise / 3)
 
 
 def _inward_gradient(depth: np.ndarray, signal: np.ndarray) -> float:

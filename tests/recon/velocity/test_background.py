@@ -64,6 +64,14 @@ def test_noise_half_as_bright_as_tissue(phantom):
     assert fit_error(phantom, images, offsets) < 0.015
 
 
+def test_noise_brighter_than_tissue_does_not_lead_the_fit_astray(phantom):
+    offsets = phantom.offsets(4, turns=0.05)
+    for seed in range(3):
+        images = phantom.images(0 * ALONG_Z * phantom.x, phase=offsets, snr=0.7, seed=seed)
+        fitted = fit_background(images, fit="second-order").phases(phantom.shape)
+        assert np.cos(fitted - offsets + offsets[0])[:, phantom.head].mean() > np.cos(0.15)
+
+
 def test_a_large_grid_is_thinned_and_still_right():
     z, y, x = np.ogrid[:70, :81, :90]
     phase = 1e-3 * (x - 30) * (z - 40) + 0.05 * y + 1

@@ -33,9 +33,9 @@ def tube(width, direction=(0, 0, 1), order=2, peak=50):
     return radius < 1, np.multiply.outer(peak * axis, 1 - np.minimum(radius, 1) ** order)
 
 
-def fitted(magnitude, velocity, snr=20, offsets=EDDY):
+def fitted(magnitude, velocity, snr=20, offsets=EDDY, seed=0):
     phase = np.pi / 80 * np.tensordot(REFERENCED, velocity, 1) + offsets
-    noise = np.random.default_rng(0).normal(size=(*phase.shape, 2)) @ [1, 1j]
+    noise = np.random.default_rng(seed).normal(size=(*phase.shape, 2)) @ [1, 1j]
     images = (magnitude * np.exp(1j * phase) + noise / snr).astype(np.complex64)
     parameters = ScanParameters(Geometry.from_fov(X.shape, 200), REFERENCED, 80)
     background = fit_background(images, parameters)
@@ -58,7 +58,6 @@ def test_a_bare_tube_keeps_its_flow(width, direction, order, peak, snr, slope):
     assert slope(found, velocity) == pytest.approx(1, abs=0.02)
 
 
-@pytest.mark.xfail(reason="Together they are as flat and wide as a slab")
 def test_wide_bare_tubes_that_touch_and_flow_opposite_ways_keep_their_flow(slope):
     lumen, velocity = tube(0.35)
     velocity = np.roll(velocity, 6, -1) - np.roll(velocity, -7, -1)
@@ -78,6 +77,28 @@ def test_a_tube_that_outweighs_its_surroundings_keeps_its_flow(body, slope):
     background, found = fitted(np.maximum(lumen, around[body]), velocity, snr=50, offsets=EDDY / 3)
     assert background.is_fitted or body == "thin sleeve"
     assert slope(found, velocity) == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize(("width", "contrast"), [(0.12, 2), (0.2, 1)])
+def test_a_large_vessel_in_a_small_noisy_body_keeps_its_flow(width, contrast, slope):
+    """Noise alone moves the fit by about 5% of this slow flow."""
+    body = X**2 + Y**2 + Z**2 < 0.21**2
+    lumen, velocity = tube(width, (1, 0.5, 0.3), peak=25)
+    magnitude = body * np.where(lumen, contrast, 1)
+    fits = [fitted(magnitude, velocity, 3, seed=seed)[0].phases(X.shape) for seed in range(8)]
+    taken = 80 / np.pi * (np.mean(fits, axis=0) - EDDY)[1:]
+    assert slope(velocity - taken, velocity * body) == pytest.approx(1, abs=0.08)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_long_narrow_body_with_undeclared_maxwell_terms_is_no_tube(seed):
+    rng = np.random.default_rng(seed)
+    x, y, z = (axis - rng.normal(0, 0.1) for axis in (X, Y, Z))
+    body = (X**2 + Y**2) / 0.2**2 + (Z / 0.48) ** (2 if seed % 2 else 20) < 1
+    offsets = np.tensordot(rng.normal(0, 8, (4, 4)), [z * z, x * x + y * y, x * z, y * z], 1)
+    found = fitted(body, 0 * np.stack([X, Y, Z]), offsets=offsets)[0].phases(X.shape)
+    left = np.angle(np.exp(1j * (found - offsets + offsets[0])))
+    assert np.sqrt(np.mean(left[1:, body] ** 2)) < 0.03
 
 
 @pytest.mark.parametrize("snr", [5, 30])
@@ -167,7 +188,6 @@ def test_a_raw_scan_of_one_bare_tube_keeps_its_flow(accel, slope):
     assert slope(result.velocity[0], velocity * BALL) == pytest.approx(1, abs=0.03)
 
 
-@pytest.mark.xfail(reason="The haze that 200 spokes leave round the tubes passes for dim tissue")
 def test_bare_tubes_from_very_few_spokes_keep_their_flow(slope):
     result = reconstruct(scan_tubes(Scanner(tissue=0)), Settings(accel=6))
     assert slope(result.velocity[0], tube_anatomy(32)[3]) == pytest.approx(1, abs=0.03)
