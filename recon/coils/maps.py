@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from recon.plumbing.arrays import Array, namespace, to_host
+from recon.plumbing.arrays import Array, namespace, to_host, unit
 
 ESPIRIT_KERNEL = 4
 
@@ -13,7 +13,7 @@ def merge_encodes(images: list[Array]) -> Array:
     """Average the encodes' (coil, z, y, x) images, after taking out their phase differences."""
     xp = namespace(images[0])
     first = images[0].conj()
-    turns = [_unit((image * first).sum(axis=0)) for image in images]
+    turns = [unit((image * first).sum(axis=0)) for image in images]
     # The mean sine is the mean phase where the encodes nearly agree, so that none is favoured,
     # and unlike the phase of their sum it stays smooth where they do not.
     mean = xp.exp(1j * sum(turn.imag for turn in turns) / len(images)).astype(np.complex64)
@@ -56,10 +56,4 @@ def espirit_maps(images: Array, calibration_width: int, phase_like: Array) -> Ar
         show_pbar=False,
     )
     maps = namespace(images).asarray(np.nan_to_num(calibration.run()))
-    return maps * _unit((phase_like * maps.conj()).sum(axis=0))
-
-
-def _unit(values: Array) -> Array:
-    xp = namespace(values)
-    size = xp.abs(values)
-    return xp.where(size > 0, values / xp.where(size > 0, size, 1), 1).astype(np.complex64)
+    return maps * unit((phase_like * maps.conj()).sum(axis=0))

@@ -48,6 +48,17 @@ class CoarseGrid:
             volume = sum(float(tap) * part for tap, part in zip(TAPS, taken, strict=True))
         return volume
 
+    def band_limited(self, volume: Array) -> Array:
+        """The inner half of a complex64 (z, y, x) volume's k-space, with no blur, on the cells."""
+        z, y, x = (
+            namespace(volume).asarray(np.sinc((np.arange(size) - centres[:, None]) / 2) / 2, "f")
+            for size, centres in zip(
+                self.fine_shape, (self._taps(a)[2] for a in range(3)), strict=True
+            )
+        )
+        planes = z @ volume.reshape(len(volume), -1).view(np.float32)
+        return (y @ planes.reshape(len(z), volume.shape[1], -1)).view(np.complex64) @ x.T
+
     def trend(self, volume: np.ndarray) -> np.ndarray:
         """Restrict a (z, y, x) volume, and blur away all that is as small as a vessel."""
         return ndimage.gaussian_filter(self.restrict(volume), TREND_SIGMA)

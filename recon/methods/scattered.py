@@ -25,8 +25,3 @@ def normalised(matrix: sparse.sparray) -> sparse.csr_array:
     """Scale each row to a sum of 1, so that the matrix takes weighted means."""
     sums = np.maximum(matrix.sum(axis=1), 1e-30)
     return sparse.csr_array(sparse.diags_array(1 / sums) @ matrix, dtype=np.float32)
-
-
-def unit(values: np.ndarray) -> np.ndarray:
-    """Complex values scaled to a magnitude of 1. Zero stays zero."""
-    return values / np.maximum(np.abs(values), np.float32(1e-30))

@@ -7,9 +7,9 @@ import numpy as np
 from recon.methods.along import line_average, smoothed
 from recon.methods.coarse import CoarseGrid
 from recon.methods.filters import blurred
-from recon.methods.scattered import apply, normalised, unit
+from recon.methods.scattered import apply, normalised
 from recon.methods.vessels import Vessels
-from recon.plumbing.arrays import Array, host_voxels, namespace, phasor, to_host
+from recon.plumbing.arrays import Array, host_voxels, namespace, phasor, to_host, unit
 
 VESSEL_SHARE = 0.06
 """Of the field of view: the part with the most flow is looked at."""

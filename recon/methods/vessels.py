@@ -46,6 +46,10 @@ class Vessels:
         """(voxel, cell)."""
         return normalised(self.restriction.T)
 
+    def near(self, values: np.ndarray) -> np.ndarray:
+        """Blur (voxel, ...) values by about 1.4 voxels."""
+        return apply(self.interpolation, self.restrict(values))
+
     def interpolate(self, volumes: np.ndarray) -> np.ndarray:
         """(voxel, ...) values of (..., z, y, x) volumes on the coarse grid."""
         return apply(self.interpolation, self.at_cells(volumes))

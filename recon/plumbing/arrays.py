@@ -37,3 +37,10 @@ def phasor(angle: np.ndarray) -> np.ndarray:
     """Return exp(i · angle) as complex64, several times faster than `np.exp`."""
     angle = angle.astype(np.float32, copy=False)
     return np.stack([np.cos(angle), np.sin(angle)], axis=-1).view(np.complex64)[..., 0]
+
+
+def unit(values: Array) -> Array:
+    """Return complex values scaled to a magnitude of 1. Zero gives 1."""
+    size = abs(values)
+    is_zero = size == 0
+    return (values + is_zero) / (size + is_zero)

@@ -5,12 +5,15 @@ import numpy as np
 from recon.methods.along import line_average, smoothed
 from recon.methods.scattered import apply
 from recon.methods.vessels import Vessels
-from recon.plumbing.arrays import phasor
+from recon.plumbing.arrays import phasor, unit
 from recon.velocity.cine import Request
 from recon.velocity.encoding import gives_velocity
 
-NOISE_ALLOWANCE = 2.0
-"""Streaks add about as much again to the thermal noise of the time average."""
+NOISE_ALLOWANCE = 1.3
+"""Streaks add to the thermal noise of the time average."""
+
+CROSS_ALLOWANCE = 2.0
+"""Times the usual energy of the flow across the vessels, up to which it is taken for noise."""
 
 BLOOD_RAD = 0.1
 """A voxel whose encodes differ in phase by this much is surely blood."""
@@ -23,11 +26,36 @@ CROSSING = 0.2
 
 
 def quieter(mean: np.ndarray, vessels: Vessels, along: np.ndarray, variance: float) -> np.ndarray:
-    """Smooth (voxel, encode) values `along` the vessels, as far as noise explains the change."""
+    """Take noise from (voxel, encode) values, whose thermal noise has about this `variance`."""
+    return _straightened(_smoothed_along(mean, vessels, along, variance), vessels)
+
+
+def _smoothed_along(
+    mean: np.ndarray, vessels: Vessels, along: np.ndarray, variance: float
+) -> np.ndarray:
+    """Smooth `along` the vessels, as far as noise explains the change."""
     average = line_average(vessels.voxels, vessels.grid.fine_shape, along)
     removed = mean - smoothed(mean, average)
     energy = apply(average, np.square(np.abs(removed)).mean(axis=1))
     return mean - removed * np.minimum(NOISE_ALLOWANCE * variance / (energy + 1e-30), 1)[:, None]
+
+
+def _straightened(mean: np.ndarray, vessels: Vessels) -> np.ndarray:
+    """Smooth the flow across its local direction: that has most of the noise, and little detail."""
+
+    def energy(values: np.ndarray) -> np.ndarray:
+        return np.square(values).sum(axis=1, keepdims=True) + np.float32(1e-20)
+
+    turn = unit(mean.mean(axis=1, keepdims=True))
+    flow = (mean * turn.conj()).imag
+    local = vessels.near(flow)
+    across = flow - local * (flow * local).sum(axis=1, keepdims=True) / energy(local)
+    across -= vessels.near(across)
+    nearby = vessels.near(energy(across))
+    noise = np.median(nearby)
+    share = np.minimum(CROSS_ALLOWANCE * noise / np.maximum(nearby, energy(across)), 1)
+    has_direction = energy(local) / (energy(local) + 0.3 * noise)
+    return mean - 1j * turn * across * share * has_direction
 
 
 def flow_phases(

@@ -17,19 +17,19 @@ from recon.imaging import Imaging
 from recon.methods.coarse import CoarseGrid
 from recon.methods.gridding import Gridding
 from recon.methods.llr.evidence import Evidence
-from recon.methods.llr.flicker import vessel_images
+from recon.methods.llr.flicker import flow_images
 from recon.methods.llr.frames import coarse_changes
 from recon.methods.llr.mean_flow import BLOOD_RAD, flow_phases, quieter
 from recon.methods.llr.noise import FrameNoise
 from recon.methods.llr.remainder import add_remainder
 from recon.methods.llr.support import FAINTEST, Support
 from recon.methods.llr.waveforms import scaled_flow
-from recon.methods.scattered import unit
 from recon.methods.vessels import Vessels
-from recon.plumbing.arrays import Array, host_voxels, to_host
+from recon.plumbing.arrays import Array, host_voxels, to_host, unit
 from recon.plumbing.threads import in_threads
 from recon.settings import Settings
 from recon.velocity.cine import Changes, Request
+from recon.velocity.encoding import gives_velocity
 
 STEPS, STRICTNESS = 3, 1.0
 
@@ -44,7 +44,9 @@ class LocallyLowRank(Gridding):
         imaging.selections[0].work_space.release()
         grid = CoarseGrid(average.shape[1:])
         coarse = np.stack([to_host(image) for image in in_threads(grid.restrict, average)])
-        frames = coarse_changes(imaging, grid, vessel_images(coarse, imaging.calibration_encodes))
+        frames = coarse_changes(
+            imaging, grid, flow_images(average, coarse, imaging.calibration_encodes)
+        )
         known = average, coarse, frames, np.array(imaging.gating.lags)
         options = self.options(imaging.settings)
         return in_threads(lambda request: fit_cine(*known, request, **options), requests)
@@ -104,8 +106,9 @@ def fit_cine(
     profile = (speed + BLOOD_RAD * (0.2 + pulsing)) * brightness * (has_phase + 0.01)
     mean *= static
 
-    changes = scaled_flow(mean, phases, evidence, vessels, iterations)
-    add_remainder(changes, profile, evidence, vessels)
+    is_inferred = not gives_velocity(request.parameters.first_moments[encodes])
+    changes, residual = scaled_flow(mean, phases, is_inferred, evidence, vessels, iterations)
+    add_remainder(changes, residual, profile, evidence, vessels)
     changes += mean[..., None]
     return Changes(vessels.voxels, np.ascontiguousarray(changes.T) / scale)
 

@@ -18,35 +18,55 @@ MARGIN = 1.5
 SHARED_MARGIN = 8.0
 """The same for their sum, which is full of streaks, unless the differences show that waveform."""
 
+NEGLIGIBLE = 0.01
+"""Of the remainder's energy. The weakest waveforms, which hold this much, are left out."""
+
 ROUNDS, SHARPENINGS = 2, 4
 LEAST_REACH = 0.1
 """Of the highest profile nearby. A cell that sees less of a vessel is not amplified any further."""
 
 
 def add_remainder(
-    changes: np.ndarray, profile: np.ndarray, evidence: Evidence, vessels: Vessels
+    changes: np.ndarray,
+    residual: np.ndarray,
+    profile: np.ndarray,
+    evidence: Evidence,
+    vessels: Vessels,
 ) -> None:
     """Add to (voxel, encode, frame) `changes` what they leave unexplained, in place.
 
     Args:
         changes: see above.
+        residual: (cell, mode, frame) that part, whitened.
         profile: (voxel,) how likely each voxel is to change, on any scale.
         evidence: the measured changes.
         vessels: see `Vessels`.
     """
-    significant = _significant(evidence.residual(vessels.restrict(changes)), evidence, vessels)
+    significant = _significant(residual, evidence, vessels)
     voxels = np.flatnonzero(vessels.interpolation @ significant.any(axis=(1, 2)) > 0.1)
     if not len(voxels):
         return
     cells = np.unique(vessels.interpolation[voxels].indices)
-    wanted, profile = evidence.explanation(significant)[cells], profile[voxels]
+    wanted, waveforms = _factors(evidence.explanation(significant)[cells])
+    profile = profile[voxels]
     spread = sparse.csr_array(vessels.interpolation[voxels][:, cells])
     gather = sparse.csr_array(vessels.restriction[cells][:, voxels])
     for _ in range(ROUNDS):
         added = _sharpened(wanted, profile, spread, gather)
         # What was found is the better profile, above all where there is no mean flow to give one.
-        profile = (np.sqrt(np.square(np.abs(added)).mean(axis=(1, 2))) + 0.1 * profile) ** 1.5
-    changes[voxels] += added
+        energy = np.square(np.abs(added)).sum(axis=(1, 2)) / changes[0].size
+        profile = (np.sqrt(energy) + 0.1 * profile) ** 1.5
+    changes[voxels] += (added.reshape(-1, len(waveforms)) @ waveforms).reshape(
+        -1, *changes.shape[1:]
+    )
+
+
+def _factors(cines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Split (cell, encode, frame) into (cell, encode, n) times a few (n, frame) waveforms."""
+    flat = cines.reshape(-1, cines.shape[2])
+    energies, waveforms = np.linalg.eigh((flat.conj().T @ flat).real)
+    kept = waveforms[:, np.cumsum(energies) >= NEGLIGIBLE * energies.sum()].astype(np.complex64)
+    return (flat @ kept).reshape(*cines.shape[:2], -1), kept.T
 
 
 def _sharpened(
@@ -65,12 +85,13 @@ def _sharpened(
 def _significant(residual: np.ndarray, evidence: Evidence, vessels: Vessels) -> np.ndarray:
     """Keep the waveforms of a white (cell, mode, frame) residual that stand out locally."""
     cells, _, frames = residual.shape
-    (basis, order), flat = harmonics(frames), residual.reshape(-1, frames)
-    quick = (flat @ basis[is_quick(order)].T.astype(np.complex64)).reshape(*residual.shape[:2], -1)
-    _, modes = np.linalg.eigh(basis @ (flat.conj().T @ flat).real @ basis.T)
-    waveforms = (basis.T @ modes).astype(np.complex64)  # the weakest first
-    parts = (flat @ waveforms).reshape(cells, -1, frames - 1)
+    basis, order = harmonics(frames)
     pool = sparse.csr_array(vessels.neighbours / np.float32(BLOCK_WEIGHT))
+    spectra = (residual.reshape(-1, frames) @ basis.T).reshape(cells, -1, frames - 1)
+    quick = spectra[..., is_quick(order)]
+    shapes = _shapes(spectra[:, evidence.noise.mode_groups[0]], order, pool)
+    waveforms = (basis.T @ shapes).astype(np.complex64)
+    parts = (residual.reshape(-1, frames) @ waveforms).reshape(spectra.shape)
     margin = np.full((1, 1), MARGIN, np.float32)
     for group in evidence.noise.mode_groups:
         energy = np.square(np.abs(parts[:, group])).mean(axis=1)
@@ -87,3 +108,14 @@ def _significant(residual: np.ndarray, evidence: Evidence, vessels: Vessels) -> 
         parts[:, group] *= np.maximum(kept, beside)[:, None]
         margin = SHARED_MARGIN * (1 - beside)
     return (parts.reshape(-1, frames - 1) @ waveforms.T).reshape(residual.shape)
+
+
+def _shapes(spectra: np.ndarray, order: np.ndarray, pool: sparse.csr_array) -> np.ndarray:
+    """(harmonic, shape) an orthonormal basis in which few shapes hold what the cells clearly show.
+
+    Most of the (cell, mode, harmonic) `spectra` are noise, which must not choose it.
+    """
+    excess = apply(pool, np.square(np.abs(spectra[..., order <= 2])).mean(axis=(1, 2))) - 2
+    weight = np.clip(excess, 1e-3, 4)
+    rows = (apply(pool, spectra) * np.sqrt(weight)[:, None, None]).reshape(-1, len(order))
+    return np.linalg.eigh((rows.conj().T @ rows).real)[1]

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from recon.methods.coarse import CoarseGrid
 from recon.methods.llr.noise import FrameNoise, flicker_factor, is_quick
-from recon.methods.scattered import unit
+from recon.plumbing.arrays import unit
 from recon.plumbing.threads import in_threads, split
 
 FAINTEST = 0.25
@@ -17,8 +17,9 @@ FAINTEST = 0.25
 LEAST_SPREAD = 0.025
 """Of the tissue's magnitude. The encodes of static tissue differ by less, even without noise."""
 
-MOVING, PULSING, PULSING_IF_TURNED = 6.0, 7.0, 3.5
-"""In robust standard deviations of the noise."""
+MOVING, PULSING, JOINED = 6.0, 7.0, 3.5
+"""In robust standard deviations of the noise. The last is enough with other evidence: for a cell
+that is joined to a clear vessel, or turned."""
 
 TURNED_RAD = 0.15
 """Blood that runs along (1, 1, 1) turns the three encodes of a 3-point scan alike."""
@@ -53,8 +54,10 @@ class Support:
             shared = aligned.mean(axis=0)
             spread = np.square(np.abs(aligned - shared)).mean(axis=0)
             is_turned = np.abs(shared.imag) > TURNED_RAD * np.abs(shared.real)
-            is_moving = (spread > LEAST_SPREAD**2) & (_scores(spread, is_signal) > MOVING)
-            is_moving |= pulse > np.where(is_turned, PULSING_IF_TURNED, PULSING)
+            moving = _scores(spread, is_signal) * (spread > LEAST_SPREAD**2)
+            is_clear = (moving > MOVING) | (pulse > PULSING)
+            is_moving = is_clear | (is_turned & (pulse > JOINED))
+        is_moving |= ndimage.binary_propagation(is_clear, mask=np.maximum(moving, pulse) > JOINED)
         return cls(is_moving & is_signal, np.clip(pulse / PULSING, 0, 1), static)
 
 

@@ -198,10 +198,7 @@ def test_too_many_frames_are_refused(encodes):
         gate(encodes[:1], [EVERY[:300]], 100)
 
 
-FLATTER = pytest.mark.xfail(reason="llr flattens the pulse of this coarse head")
-
-
-@pytest.mark.parametrize("method", ["gridding", pytest.param("llr", marks=FLATTER)])
+@pytest.mark.parametrize("method", ["gridding", "llr"])
 def test_gated_reconstruction_follows_the_pulse(method):
     protocol = Protocol(matrix=32, voxel_size_mm=2, coils=2, spokes=6000, pulsatile=True)
     subject = simulate_subject(2000, protocol)
