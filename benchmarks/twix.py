@@ -6,10 +6,7 @@ The defaults are the paper's size. FOLDER gets a simulated `MRI_Raw.h5`, unless 
 same scan as `meas.dat`: 5.4 GB each.
 """
 
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import h5py
@@ -17,6 +14,7 @@ import numpy as np
 import typer
 import yaml
 from nufft import in_a_process
+from processes import into_page_cache, recon_radial
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # the tests know how other programs write
 
@@ -40,20 +38,10 @@ def write_both(folder: Path, protocol: Protocol) -> None:
     write_twix(folder / "meas.dat", example, matrix=geometry.shape[2], fov_mm=geometry.fov_mm[2])
 
 
-def run(scan: Path) -> tuple[float, float, float]:
+def run(scan: Path) -> tuple[float, ...]:
     """Return seconds, processor seconds and peak GB, with the scan in the page cache."""
-    with scan.open("rb", buffering=0) as file:
-        while file.read(2**24):
-            pass
-    command = [sys.executable, "-c", "from recon.cli import main; main()", str(scan)]
-    command += ["-o", str(scan.with_name(f"{scan.stem}_result.h5")), "--overwrite"]
-    started = time.perf_counter()
-    process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    if process.returncode:
-        sys.exit(f"failed: {command}")
-    cpu_s = usage.ru_utime + usage.ru_stime
-    return time.perf_counter() - started, cpu_s, usage.ru_maxrss * 1024 / 1e9
+    result = scan.with_name(f"{scan.stem}_result.h5")
+    return recon_radial([into_page_cache(scan), "-o", result, "--overwrite"])[0][:3]
 
 
 def main(
