@@ -94,6 +94,11 @@ def _fill_tube(tube: Tube, protocol: Protocol) -> tuple[np.ndarray, np.ndarray, 
     return (index @ [1, side, side**2]).astype(np.int64), weight, values
 
 
+@numba.njit(no_cpython_wrapper=True)
+def _span(a: float, b: float, reach: float, lowest: int, side: int) -> range:
+    return range(int(max(min(a, b) - reach, lowest)), int(min(max(a, b) + reach + 1, side)))
+
+
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def points_inside(
     centres: np.ndarray, tangents: np.ndarray, radii: np.ndarray, lowest: np.ndarray, side: int
@@ -107,11 +112,9 @@ def points_inside(
         sx, sy, sz = tangents[i]
         tx, ty, tz = tangents[i + 1]
         reach = max(radii[i], radii[i + 1])
-        x0, y0, z0 = np.maximum(np.minimum(centres[i], centres[i + 1]) - reach, lowest)
-        x1, y1, z1 = np.minimum(np.maximum(centres[i], centres[i + 1]) + reach + 1, side)
-        for z in range(int(z0), int(z1)):
-            for y in range(int(y0), int(y1)):
-                for x in range(int(x0), int(x1)):
+        for z in _span(az, bz, reach, lowest[2], side):
+            for y in _span(ay, by, reach, lowest[1], side):
+                for x in _span(ax, bx, reach, lowest[0], side):
                     past_start = (x - ax) * sx + (y - ay) * sy + (z - az) * sz
                     before_end = (bx - x) * tx + (by - y) * ty + (bz - z) * tz
                     if (past_start < 0 and i > 0) or (before_end <= 0 and i < last):

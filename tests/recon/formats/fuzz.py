@@ -73,22 +73,52 @@ def fault(path, original):
     return f"{wrong} wrong values" if wrong > 2 else None
 
 
-def attempt(path, target, seeds, progress, original):
-    warnings.simplefilter("error", RuntimeWarning)
-    limit = psutil.Process().memory_info().vms + SPARE_MEMORY
-    resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
-    data = original[target]
-    for progress.value in seeds:
-        used = int(sum(psutil.Process().cpu_times()[:2]))
-        resource.setrlimit(resource.RLIMIT_CPU, (used + CPU_SECONDS, resource.RLIM_INFINITY))
-        target.write_bytes(mutate(data, progress.value))
-        try:
-            with contextlib.redirect_stderr(io.StringIO()):  # notes on what was left out
-                problem = fault(path, original)
-        except Exception as error:
-            problem = f"traceback: {error!r}"
-        if problem:
-            print(f"{path.name}, {target.name}, seed {progress.value}: {problem}", flush=True)
+def damage_in_turn(name, files, seeds, judge):
+    """Damage one of `files` for each seed, and print what `judge()` finds wrong, if anything.
+
+    A child process does it, and another goes on if that one crashes or hangs.
+    """
+    originals, context = (
+        {file: file.read_bytes() for file in files},
+        multiprocessing.get_context("fork"),
+    )
+    left, progress = seeds, context.Value("i")
+
+    def attempt(seeds):
+        warnings.simplefilter("error", RuntimeWarning)
+        limit = psutil.Process().memory_info().vms + SPARE_MEMORY
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        for progress.value in seeds:
+            used = int(sum(psutil.Process().cpu_times()[:2]))
+            resource.setrlimit(resource.RLIMIT_CPU, (used + CPU_SECONDS, resource.RLIM_INFINITY))
+            target = files[progress.value % len(files)]
+            target.write_bytes(mutate(originals[target], progress.value))
+            try:
+                with contextlib.redirect_stderr(io.StringIO()):  # notes on what was left out
+                    problem = judge()
+            except Exception as error:
+                problem = f"traceback: {error!r}"
+            if problem:
+                print(f"{name}, {target.name}, seed {progress.value}: {problem}", flush=True)
+            target.write_bytes(originals[target])
+
+    while left:
+        child = context.Process(target=attempt, args=(left,))
+        child.start()
+        child.join()
+        if child.exitcode:
+            print(f"{name}, seed {progress.value}: crash or hang, status {child.exitcode}")
+            for file, data in originals.items():
+                file.write_bytes(data)
+        left = range(progress.value + 1, seeds.stop)
+
+
+def main(fuzz_one, names):
+    """Take SEEDS, FIRST and formats from the command line."""
+    count, first, *_ = [*map(int, sys.argv[1:3]), 0]
+    for name in sys.argv[3:] or names:
+        with tempfile.TemporaryDirectory() as folder:
+            fuzz_one(name, Path(folder), range(first, first + count))
 
 
 def write_with_sequence(folder, truth):
@@ -108,22 +138,10 @@ def fuzz(name, folder, seeds):
         path = write_as(name, folder, truth := example(coils=2, k=radial(12)), **SIDECAR)
     targets = [file for file in scan_files(path) if file.suffix != ".yaml" or name == "stored.npz"]
     targets = [file for file in targets if file.name != "readouts.npz"]
-    original = {"samples": truth.samples, "k": truth.k} | {t: t.read_bytes() for t in targets}
-    context = multiprocessing.get_context("fork")
+    original = {"samples": truth.samples, "k": truth.k}
     for target in targets:
-        left, progress = seeds, context.Value("i")
-        while left:
-            child = context.Process(target=attempt, args=(path, target, left, progress, original))
-            child.start()
-            child.join()
-            if child.exitcode:
-                print(f"{name}, seed {progress.value}: crash or hang, status {child.exitcode}")
-            left = range(progress.value + 1, seeds.stop)
-        target.write_bytes(original[target])
+        damage_in_turn(name, [target], seeds, lambda: fault(path, original))
 
 
 if __name__ == "__main__":
-    count, first, *_ = [*map(int, sys.argv[1:3]), 0]
-    for name in sys.argv[3:] or [*WRITERS, "flow.seq"]:
-        with tempfile.TemporaryDirectory() as folder:
-            fuzz(name, Path(folder), range(first, first + count))
+    main(fuzz, [*WRITERS, "flow.seq"])

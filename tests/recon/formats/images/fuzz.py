@@ -1,23 +1,15 @@
 """Seeded damage to small images, read under a cap on memory and time.
 
-python -m tests.recon.formats.images.fuzz SEEDS [FIRST]
+python -m tests.recon.formats.images.fuzz SEEDS [FIRST [FORMAT...]]
 
 prints one line for each damaged file that was neither refused in one line nor read rightly.
 """
 
-import multiprocessing
-import resource
-import sys
-import tempfile
-import warnings
-from pathlib import Path
-
 import numpy as np
-import psutil
 
 from recon import InputError, read_result
 from recon.formats import export, result_files
-from tests.recon.formats.fuzz import CPU_SECONDS, SPARE_MEMORY, mutate
+from tests.recon.formats.fuzz import damage_in_turn, main
 from tests.recon.formats.images import writers
 from tests.recon.formats.images.tubes import grid
 
@@ -72,44 +64,12 @@ def volumes(result):
     return [result.magnitude, *np.moveaxis(result.velocity, 1, 0)]
 
 
-def attempt(path, targets, seeds, progress, original):
-    warnings.simplefilter("error", RuntimeWarning)
-    limit = psutil.Process().memory_info().vms + SPARE_MEMORY
-    resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
-    for progress.value in seeds:
-        used = int(sum(psutil.Process().cpu_times()[:2]))
-        resource.setrlimit(resource.RLIMIT_CPU, (used + CPU_SECONDS, resource.RLIM_INFINITY))
-        target = list(targets)[progress.value % len(targets)]
-        target.write_bytes(mutate(targets[target], progress.value))
-        try:
-            problem = fault(path, original)
-        except Exception as error:
-            problem = f"traceback: {error!r}"
-        if problem:
-            print(f"{path.name}, {target.name}, seed {progress.value}: {problem}", flush=True)
-        target.write_bytes(targets[target])
-
-
 def fuzz(name, folder, seeds):
     path = FORMATS[name](folder)
     original, files = read_result(path, **AS_STORED), result_files(path)
     files = {"dat": [files[0], files[-1]], "own qvt": files[:1]}.get(name, files[:4])
-    targets = {file: file.read_bytes() for file in files}
-    context = multiprocessing.get_context("fork")
-    left, progress = seeds, context.Value("i")
-    while left:
-        child = context.Process(target=attempt, args=(path, targets, left, progress, original))
-        child.start()
-        child.join()
-        if child.exitcode:
-            print(f"{name}, seed {progress.value}: crash or hang, status {child.exitcode}")
-            for target, data in targets.items():
-                target.write_bytes(data)
-        left = range(progress.value + 1, seeds.stop)
+    damage_in_turn(name, files, seeds, lambda: fault(path, original))
 
 
 if __name__ == "__main__":
-    count, first, *_ = [*map(int, sys.argv[1:]), 0]
-    for name in FORMATS:
-        with tempfile.TemporaryDirectory() as folder:
-            fuzz(name, Path(folder), range(first, first + count))
+    main(fuzz, FORMATS)
