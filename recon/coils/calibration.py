@@ -32,7 +32,7 @@ MAP_VOXELS_PER_CYCLE = 4
 CACHED_VALUES = 1 << 17
 
 ESPIRIT_GRID = 48
-"""ESPIRiT holds a coil × coil matrix for each voxel, which limits its grid."""
+"""ESPIRiT solves a coil × coil problem for each voxel, which limits its grid."""
 
 
 @dataclass(frozen=True, eq=False)

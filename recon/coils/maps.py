@@ -1,12 +1,9 @@
 """Coil maps from low-resolution coil images."""
 
-import warnings
-
 import numpy as np
 
+from recon.coils.espirit import espirit
 from recon.plumbing.arrays import Array, namespace, to_host, unit
-
-ESPIRIT_KERNEL = 4
 
 
 def merge_encodes(images: list[Array]) -> Array:
@@ -40,20 +37,7 @@ def with_smoother_phase(maps: Array, blurred: Array) -> Array:
 
 
 def espirit_maps(images: Array, calibration_width: int, phase_like: Array) -> Array:
-    """ESPIRiT (doi 10.1002/mrm.24751) on (coil, z, y, x) images, with the phase of `phase_like`."""
-    with warnings.catch_warnings(action="ignore"):  # beside CuPy, SigPy misses cuDNN and NCCL
-        from sigpy import fft
-        from sigpy.mri.app import EspiritCalib
-
-    k_space = fft(to_host(images), axes=(1, 2, 3))
-    k_space /= np.abs(k_space).max()
-    calibration = EspiritCalib(
-        k_space,
-        calibration_width,
-        kernel_width=ESPIRIT_KERNEL,
-        crop=0,
-        max_iter=30,
-        show_pbar=False,
-    )
-    maps = namespace(images).asarray(np.nan_to_num(calibration.run()))
+    """ESPIRiT on (coil, z, y, x) images, with the phase of `phase_like`."""
+    found = espirit(to_host(images), calibration_width, to_host(phase_like))
+    maps = namespace(images).asarray(found)
     return maps * unit((phase_like * maps.conj()).sum(axis=0))
