@@ -5,6 +5,7 @@ it is solved only in and around vessels, so a whole cine fits in memory, and wit
 too steep or too faint to be read do not count.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -23,6 +24,9 @@ from recon.velocity.vessel_graph import VesselGraph
 
 TIME_WEIGHT = 10.0
 """Velocity changes less from frame to frame than across a vessel's wall."""
+
+LUMEN_WEIGHT, FAST, GENTLE = 20.0, 0.1, 0.15
+"""So does it from one fast voxel to the next, if the step is gentle. Both are in turns."""
 
 CERTAIN = 0.85
 """Of a wrap. Outside the vessels that the angiogram shows, less than this is taken for noise."""
@@ -109,21 +113,26 @@ def corrections(
 
 def _wraps(graph: VesselGraph, turns: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """Return the whole turns to add to (voxel, frame) phases, given each voxel's trust, 0 to 1."""
-    gradient = graph.gradient
+    gradient, is_cine = graph.gradient, turns.shape[1] > 1
     across, onward = gradient @ turns, np.roll(turns, -1, axis=1) - turns
     face_weight = _readability(across) * graph.least_at_faces(trust)[:, None]
-    time_weight = _readability(onward) * (TIME_WEIGHT * (turns.shape[1] > 1) * trust)[:, None]
+    is_lumen = graph.least_at_faces(graph.is_vessel[:, None] & (np.abs(turns) > FAST))
+    face_weight[is_lumen & (np.abs(across - np.rint(across)) < GENTLE)] *= LUMEN_WEIGHT
+    time_weight = _readability(onward) * (TIME_WEIGHT * is_cine * trust)[:, None]
     anchor = (graph.is_rim * trust + np.float32(PRIOR_WEIGHT))[:, None]
 
-    def divergence(across: np.ndarray, onward: np.ndarray) -> np.ndarray:
-        onward = time_weight * onward
-        return gradient.T @ (face_weight * across) + np.roll(onward, 1, axis=1) - onward
+    def divergence(values: np.ndarray, read: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        total = gradient.T @ (face_weight * read(gradient @ values))
+        if is_cine:
+            onward = time_weight * read(np.roll(values, -1, axis=1) - values)
+            total += np.roll(onward, 1, axis=1) - onward
+        return total
 
     def laplacian(flat: np.ndarray) -> np.ndarray:
         wraps = flat.reshape(turns.shape)
-        return divergence(gradient @ wraps, np.roll(wraps, -1, axis=1) - wraps) + anchor * wraps
+        return divergence(wraps, np.asarray) + anchor * wraps
 
-    sources = -divergence(np.rint(across), np.rint(onward)).ravel()
+    sources = -divergence(turns, np.rint).ravel()
     diagonal = (
         abs(gradient).T @ face_weight + time_weight + np.roll(time_weight, 1, axis=1) + anchor
     )

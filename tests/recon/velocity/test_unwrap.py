@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
-from recon import Settings, reconstruct
+from recon import Geometry, Settings, reconstruct
 from recon.products import Decoding, decode
 from recon.velocity.angiogram import angiogram
 from recon.velocity.background import Background
@@ -116,7 +116,7 @@ def test_a_noisy_cine_is_not_said_to_be_aliased(head):
 
 @pytest.mark.parametrize(
     "peak",
-    [1.17, pytest.param(1.5, marks=pytest.mark.xfail(reason="The wall's step is past venc"))],
+    [1.17, pytest.param(1.5, marks=pytest.mark.xfail(reason="It looks like a jet of −0.5 venc"))],
 )
 def test_a_blunt_narrow_jet_in_one_frame(peak, phantom, slope):
     """Radius 2 voxels, averaged from a finer grid, as a scan's wall voxels are."""
@@ -130,3 +130,30 @@ def test_a_blunt_narrow_jet_in_one_frame(peak, phantom, slope):
     images = np.stack([still, still, still, moving]).astype(np.complex64)
     decoding = Decoding(phantom.parameters(), Background(np.zeros((4, 4, 4)), 1))
     assert slope(decode(images, decoding, True).velocity[0, 2], true) == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("shared", "direction", "widening"),
+    [(0, (0.3, 0.1, 1), 0), (0, (0, 0, 1), 0.6), (0.5, (0.3, 0.1, 1), 0.6)],
+)
+def test_a_blunt_jet_of_1_5_venc_is_unwrapped_from_its_wall_or_its_vessel(
+    shared, direction, widening, phantom, slope
+):
+    """`shared` is a first moment that all encodes have, which leaves no wall voxel in between."""
+    axis = np.array(direction) / np.linalg.norm(direction)
+    points = (np.indices((72, 48, 48), np.float32).T - [36, 24, 24])[..., ::-1].swapaxes(0, 2) / 3
+    wider = 1 + widening * (1 - np.exp(-((points @ axis / 6) ** 4)))
+    radius = np.linalg.norm(np.cross(points, axis), axis=-1) / (2 * wider)
+    spins, speed = np.where(radius < 1, 2.5, 1), 1.5 * (1 - np.minimum(radius, 1) ** 9) / wider**2
+    signal = spins * np.exp(1j * np.pi * np.multiply.outer((REFERENCED + shared) @ axis, speed))
+    images, flux, still = (
+        a.reshape(-1, 24, 3, 16, 3, 16, 3).mean(axis=(2, 4, 6))
+        for a in (signal, spins * speed, spins)
+    )
+    images += np.random.default_rng(0).normal(size=(*images.shape, 2)) @ [0.08, 0.08j]
+    parameters = phantom.parameters(geometry=Geometry.from_fov((24, 16, 16), (24, 16, 16)))
+    found = decode(
+        images.astype("F"), Decoding(parameters, Background(np.zeros((4, 4, 4)), 1)), True
+    )
+    true = phantom.venc * axis.reshape(3, 1, 1, 1) * flux / still
+    assert slope(found.velocity[0], true) == pytest.approx(1, abs=0.05)
