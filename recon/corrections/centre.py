@@ -22,6 +22,9 @@ from recon.scan import Spokes
 RADIUS = 2.0
 """Cycles per FOV: the part of k-space that is modelled."""
 
+COARSE_STEP, COARSE_RADIUS = 0.8, 2.5
+"""Samples further apart are too few within `RADIUS` to tell delays from gains."""
+
 OBJECT_RADIUS = 0.8
 """In FOVs."""
 
@@ -45,12 +48,14 @@ class Centre:
         k: (spoke, sample, 3) in cycles per FOV.
         step: (spoke, sample, 3), the move in k from one sample to the next.
         samples: (spoke, sample, coil) complex64, of the strongest virtual coils, on a scale of 1.
+        radius: of the model, in cycles per FOV.
         is_radial: whether the spokes are straight further out too, as cones are not.
     """
 
     k: np.ndarray
     step: np.ndarray
     samples: np.ndarray
+    radius: float
     is_radial: bool = True
 
     @classmethod
@@ -71,8 +76,10 @@ class Centre:
         powers, modes = np.linalg.eigh(some @ some.conj().T / min(len(k), FITTED_SPOKES))
         mixing = modes[:, -VIRTUAL_COILS:].conj() / (np.sqrt(powers[-1]) or 1)
         mixed = samples.reshape(len(samples), -1).T @ mixing.astype(np.complex64)
-        k = k.astype(np.float32)
-        return cls(k, np.gradient(k, axis=1), mixed.astype(np.complex64).reshape(*k.shape[:2], -1))
+        step = np.gradient(k := k.astype(np.float32), axis=1)
+        is_coarse = np.median(np.linalg.norm(step[:FITTED_SPOKES], axis=-1)) > COARSE_STEP
+        mixed = mixed.astype(np.complex64).reshape(*k.shape[:2], -1)
+        return cls(k, step, mixed, COARSE_RADIUS if is_coarse else RADIUS)
 
     @property
     def obstacle(self) -> str | None:
@@ -90,10 +97,10 @@ class Centre:
         return replace(self, k=self.k[rows], step=self.step[rows], samples=self.samples[rows])
 
     def delayed(self, delays: np.ndarray) -> Self:
-        """Move the samples by (3, 3) delays, and keep a few of each spoke within `RADIUS`."""
+        """Move the samples by (3, 3) delays, and keep a few of each spoke within `radius`."""
         k = self.k + self.step @ delays.T.astype(np.float32)
         distance2 = np.einsum("sni,sni->sn", k, k)
-        count = max(int(np.quantile((distance2 <= RADIUS**2).sum(axis=1), 0.1)), 2)
+        count = max(int(np.quantile((distance2 <= self.radius**2).sum(axis=1), 0.1)), 2)
         nearest = np.sort(np.argsort(distance2, axis=1, kind="stable")[:, :count], axis=1)
         picks = np.linspace(0, count - 1, min(count, SAMPLES_PER_SPOKE)).round().astype(int)
         chosen = np.arange(len(k))[:, None], nearest[:, picks]
@@ -126,7 +133,7 @@ class Model:
     """
 
     def __init__(self, centre: Centre, stiffness: float = SOFTEST, has_gains: bool = True) -> None:
-        self.centre, self.waves, self.form = centre, _waves(centre.k), None
+        self.centre, self.waves, self.form = centre, _waves(centre.k, centre.radius), None
         spokes, length, _ = centre.samples.shape
         flat = self.waves.reshape(spokes * length, -1)
         normal = flat.T @ flat + np.float32(stiffness * len(flat)) * np.eye(len(flat.T), dtype="f")
@@ -138,8 +145,9 @@ class Model:
         self.inverse_gain = size / np.linalg.norm(size)
         if has_gains:
             parts = _times(self.basis.reshape(spokes, length, -1).swapaxes(1, 2), self.unit)
-            parts = parts.reshape(spokes, -1)
-            self.form = np.eye(spokes) - parts.conj() @ parts.T
+            # The squared residual, as in `delay_step`. With the penalty in it, steps overshoot.
+            taken = (2 * parts - _times(self.basis.T @ self.basis, parts)).reshape(spokes, -1)
+            self.form = np.eye(spokes) - parts.reshape(spokes, -1).conj() @ taken.T
             self.inverse_gain = eigh(self.form, subset_by_index=(0, 0))[1][:, 0]
         self.signal = (self.inverse_gain[:, None, None] * self.unit).astype(np.complex64)
         explained = _times(self.basis.T, self.signal.reshape(len(flat), -1))
@@ -158,12 +166,12 @@ class Model:
         cosines, sines = np.split(self.images, 2)
         slopes = [
             _times(self.waves, np.vstack([rate * sines, -rate * cosines]))
-            for rate in _rates()[..., None]
+            for rate in _rates(self.centre.radius)[..., None]
         ]
         moves = np.einsum("dij,snj->snid", directions.astype(np.float32), self.centre.step)
         effects = self._unexplained(np.stack(slopes, axis=-1) @ moves)
         residual = self._unexplained(self.signal).ravel()
-        by_gains = np.einsum("snc,sncd->sd", self.unit.conj(), effects)
+        by_gains = np.einsum("snc,sncd->sd", self.unit.conj(), self._unexplained(effects))
         effects = effects.reshape(-1, len(directions)).astype(complex)
         normal = effects.conj().T @ effects
         if self.form is not None:  # what the gains can mimic says nothing of the delays
@@ -179,8 +187,8 @@ class Model:
     def compare(self, centre: Centre) -> Agreement:
         """Judge any of the encode's spokes, as `Centre.delayed` gives them."""
         starts = range(0, len(centre.k), SPOKES_PER_CHUNK)
-        chunks = (centre.k[start : start + SPOKES_PER_CHUNK] for start in starts)
-        expected = np.concatenate([_times(_waves(k), self.images) for k in chunks])
+        waves = (_waves(centre.k[at : at + SPOKES_PER_CHUNK], centre.radius) for at in starts)
+        expected = np.concatenate([_times(chunk, self.images) for chunk in waves])
         power = np.square(np.abs(expected)).sum(axis=2) + 1e-30
         size = np.sqrt(power.sum(axis=1))
         expected, power = expected / size[:, None, None], power / size[:, None] ** 2
@@ -209,19 +217,19 @@ def _times(real: np.ndarray, values: np.ndarray) -> np.ndarray:
     return (real @ parts).view(np.complex64)
 
 
-def _waves(k: np.ndarray) -> np.ndarray:
+def _waves(k: np.ndarray, radius: float) -> np.ndarray:
     """Return (..., wave) for (..., 3): the cosine and sine of each pair of opposite voxels."""
-    angle = (k.reshape(-1, 3) @ _rates()).reshape(*k.shape[:-1], -1)
+    angle = (k.reshape(-1, 3) @ _rates(radius)).reshape(*k.shape[:-1], -1)
     return np.concatenate([np.cos(angle), np.sin(angle)], axis=-1)
 
 
 @cache
-def _rates() -> np.ndarray:
+def _rates(radius: float) -> np.ndarray:
     """2π times the (3, voxel) positions in FOVs of half a body-centred lattice.
 
     That lattice describes a ball of k-space with the fewest voxels.
     """
-    pitch = np.sqrt(2) / (2 * RADIUS + 1.5)
+    pitch = np.sqrt(2) / (2 * radius + 1.5)
     corners = np.mgrid[-5:6, -5:6, -5:6].reshape(3, -1)
     voxels = pitch * np.hstack([corners, corners + 0.5])
     half = (np.linalg.norm(voxels, axis=0) <= OBJECT_RADIUS) & ((1e4, 1e2, 1) @ voxels >= 0)

@@ -34,14 +34,16 @@ def estimate(k, samples, fov_xyz=(1, 1, 1)):
     ],
 )
 @pytest.mark.parametrize("has_gains", [False, True])
-def test_delays_are_found(design, readout, delays, has_gains, trajectory, blobs, request):
-    if has_gains and design == "hemisphere":
-        reason = "three like coils and one hemisphere cannot tell delays from gains, and it says so"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_delays_are_found(design, readout, delays, has_gains, trajectory, blobs):
     k = trajectory(150, readout, design)
     gains = np.exp(has_gains * np.random.default_rng(1).normal(size=(150, 1, 2)) @ [0.2, 9j])
     found = estimate(k, gains * acquire(blobs, k, delays))
     np.testing.assert_allclose(found.delays, delays, atol=0.05)
+
+
+def test_large_delays_are_found_on_one_hemisphere_with_no_oversampling(trajectory, blobs):
+    k, delays = trajectory(150, FULL, "hemisphere"), np.diag([1, 0.7, 1.5])
+    np.testing.assert_allclose(estimate(k, acquire(blobs, k, delays)).delays, delays, atol=0.05)
 
 
 def test_oblique_delays_are_found_where_the_fov_is_no_cube(trajectory, blobs):
