@@ -58,5 +58,5 @@ def solve(normal: Operator, gridded: Array, prior: Operator, penalty: float, ste
 
 def _dot(left: Array, right: Array) -> float:
     """Re Σ conj(left) · right. BLAS's sum would change with the number of threads."""
-    rows = (vector.view(np.float32).reshape(-1, 2 * left.shape[-1]) for vector in (left, right))
-    return float(sum_of_products(*rows, axis=1).sum(dtype=np.float64))
+    left, right = (one.view(np.float32).reshape(-1, 2 * left.shape[-1]) for one in (left, right))
+    return float(sum_of_products(left, right, axis=1).sum(dtype=np.float64))
