@@ -143,7 +143,7 @@ def _prune(skeleton: Skeleton, steps: list[tuple[int, int]]) -> None:
 
 def _assemble(mask: Voxels, lines: list[Centreline]) -> VesselTree:
     """Number the branches by volume, and merge the junctions that links join."""
-    lines = sorted(lines, key=lambda line: -np.sum(line.radius_mm**2))
+    lines = sorted(lines, key=lambda line: -line.size)
     forks = DisjointSet(fork for line in lines for fork in line.junctions if fork)
     for line in lines:
         if not line.planes:

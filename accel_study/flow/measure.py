@@ -18,6 +18,7 @@ from accel_study.flow.pulse_wave import PulseWave, pulse_wave
 from accel_study.flow.supply import Supply
 from accel_study.flow.tree import PLANE_SPACING_MM, VesselTree
 from accel_study.flow.uncertainty import flow_uncertainty
+from accel_study.flow.unseen_forks import split_at_steps
 from accel_study.masks import resample
 from accel_study.segmentation.masks import segment_result
 from recon.plumbing.errors import InputError
@@ -94,6 +95,7 @@ def measure_flow(
     cuts = dict(zip(lines.branches, cut_planes(blood, lines), strict=True))
     _require_flow(cuts.values(), result.venc_cm_s or 0)
     if tree is None:
+        lines, cuts = split_at_steps(lines, cuts)
         backward = {n: lines.branches[n] for n, cut in cuts.items() if cut.net_flow_ml_s < 0}
         cuts |= {n: cuts[n].reversed(len(line.points_mm)) for n, line in backward.items()}
         turned = {number: line.reversed() for number, line in backward.items()}

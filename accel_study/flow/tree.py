@@ -31,6 +31,11 @@ class Centreline:
         return steps / np.linalg.norm(steps, axis=1, keepdims=True).clip(1e-9)
 
     @property
+    def size(self) -> float:
+        """In proportion to its volume."""
+        return float(np.sum(self.radius_mm**2))
+
+    @property
     def middle_mm(self) -> np.ndarray:
         """World (x, y, z) of the middle plane."""
         return self.points_mm[self.planes[len(self.planes) // 2]]

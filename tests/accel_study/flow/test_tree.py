@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from accel_study.flow import measure_flow
 from accel_study.flow.names import vessel_group
-from recon import InputError
+from recon import Geometry, InputError
 from tests.accel_study.flow.tubes import Tube, grid, helix, line, scan, through
 
 
@@ -129,3 +129,28 @@ def test_vessels_are_named_by_number_by_point_and_by_centreline(fork):
 )
 def test_names_give_their_groups(names, group):
     assert {vessel_group(name) for name in names} == {group}
+
+
+@pytest.mark.parametrize(
+    ("gain", "levels"),
+    [
+        (lambda z: 1.5 + 0.5 * np.clip(z / 14, -1, 1), [1, 2]),
+        (lambda z: 1.5 + z / 80, [1.5]),
+        (lambda z: 2 - np.exp(-((z / 5) ** 2)), [2]),
+    ],
+    ids=["a side vessel merges unseen", "a taper", "a dip"],
+)
+def test_a_branch_is_split_only_where_its_flow_steps(gain, levels):
+    tube, geometry = (
+        Tube(through((0, 0, 1)), 2.5, 30),
+        Geometry.from_fov((80, 16, 16), (80, 16, 16)),
+    )
+    result, mask = scan([tube], geometry, noise_cm_s=3)
+    along = gain(np.arange(80, dtype=np.float32) - 40)[:, None, None]
+    result = replace(result, velocity=result.velocity * along)
+    flow = measure_flow(result, mask)
+    found = flow.branches["net_flow_ml_s"]
+    assert sorted(found / tube.flow_ml_s) == approx(levels, rel=0.05)
+    assert len(flow.junctions) == len(levels) - 1
+    again = measure_flow(result, mask, tree=flow.tree).branches["net_flow_ml_s"]
+    assert again.to_numpy() == approx(found.to_numpy(), rel=1e-3)
