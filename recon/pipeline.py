@@ -131,17 +131,17 @@ def _parts(scan: RawScan, work_space: Nufft, settings: Settings) -> Iterator[Par
         elif changes := method.changes(imaging, images, requests_for(average, decoding)):
             yield decode_changes(changes, average, decoding, settings.unwrap)
         else:
-            frames = _decoded(method.frames(imaging, images), decoding, made)
+            frames = _decoded(method.frames(imaging, images), decoding, made, settings.unwrap)
             del images  # only what the frames need stays in memory
             yield from cine_parts(frames, average, decoding.parameters, settings.unwrap)
 
 
 def _decoded(
-    frames: Iterator[Array], decoding: Decoding, made: Mapping[str, Any]
+    frames: Iterator[Array], decoding: Decoding, made: Mapping[str, Any], unwrap: bool
 ) -> Iterator[Result]:
     """Yield one-frame results. The last one's attributes describe them all."""
     qualities = []
-    for frame in map(partial(decode, decoding=decoding), frames):
+    for frame in map(partial(decode, decoding=decoding, search=not unwrap), frames):
         qualities.append(frame.attributes)
         yield replace(frame, attributes={**made, **_over_frames(qualities)})
         del frame

@@ -59,14 +59,21 @@ class Decoding:
         }
 
 
-def decode(images: Array, decoding: Decoding, unwrap: bool = False) -> Result:
-    """One frame from (encode, z, y, x) images. Its attributes are its own quality figures."""
+def decode(images: Array, decoding: Decoding, unwrap: bool = False, search: bool = True) -> Result:
+    """One frame from (encode, z, y, x) images. Its attributes are its own quality figures.
+
+    Without `search` no wraps are looked for, as in a cine whose frames are unwrapped together.
+    """
     parameters, background, quality = decoding.parameters, decoding.background, {}
     if background is None:
         volumes = {"magnitude": sum(abs(image) for image in images) / len(images)}
     else:
         flow = measure_velocity(images, parameters, background)
-        wraps = Wraps.find(flow.velocity[None], flow.magnitude, flow.angiogram, parameters)
+        wraps = (
+            Wraps.find(flow.velocity[None], flow.magnitude, flow.angiogram, parameters)
+            if search
+            else Wraps.none(flow.magnitude, flow.angiogram)
+        )
         volumes, quality = flow._asdict(), flow_quality(flow, parameters, background.tissue, wraps)
     if len(images) == 1:
         volumes["image"] = images[0]

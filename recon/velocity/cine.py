@@ -79,6 +79,8 @@ def fill_frames(
             whole, start = replace(part, **volumes), start + part.frame_count
         else:
             part.mend(whole.velocity, whole.magnitude, whole.angiogram, whole.venc_cm_s or 0)
+            aliased = {"quality_aliased_share": part.aliased_share}
+            whole = replace(whole, attributes={**whole.attributes, **aliased})
         del part
     if start != frame_count:
         raise ValueError(f"expected {frame_count} frames, but got {start}")

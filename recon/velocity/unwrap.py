@@ -70,6 +70,12 @@ class Wraps:
         wrapped = np.stack(frames, axis=-1)
         return cls(graph, corrections(graph, wrapped, graph.take(magnitude), parameters))
 
+    @classmethod
+    def none(cls, magnitude: Array, angiogram: Array) -> Self:
+        """No change to the vessels of one frame's (z, y, x) volumes."""
+        graph = VesselGraph.of(magnitude, angiogram)
+        return cls(graph, np.zeros((3, len(graph.voxels), 1), np.float32))
+
     @property
     def aliased_share(self) -> float:
         """Of the vessel voxels, those that change in the worst frame."""
