@@ -1,8 +1,8 @@
 """Cines against the simulator's truth, beside view sharing and BART's locally low rank `pics`."""
 
+import os
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -96,6 +96,11 @@ def saved(result: Path, truth: Path, seed: int, artery_graphs: str | None = None
     show(voxels, vessels)
 
 
+def cpu_seconds() -> float:
+    """Of this process and its finished children."""
+    return sum(os.times()[:4])
+
+
 def write_cfl(stem: Path, array: np.ndarray) -> None:
     stem.with_suffix(".hdr").write_text(f"# Dimensions\n{' '.join(map(str, array.shape))}\n")
     array.astype(np.complex64).ravel(order="F").tofile(stem.with_suffix(".cfl"))
@@ -132,8 +137,8 @@ def write_bart_input(folder: Path, imaging: Imaging) -> None:
 
 @app.command()
 def bart(
-    matrix: int = 32,
-    spokes: int = 600,
+    matrix: int = 48,
+    spokes: int = 1350,
     coils: int = 2,
     seed: int = TEST_SEEDS[0],
     penalties: str = "0.01,0.03,0.1",
@@ -146,9 +151,9 @@ def bart(
     )
     scan, truth, venc = subject.scan, subject.truth, subject.scan.parameters.venc_cm_s
     recon.reconstruct(scan, CINE)  # loads the kernels
-    started = time.perf_counter()
+    started = cpu_seconds()
     ours = recon.reconstruct(scan, CINE)
-    print(f"radial-flow: {time.perf_counter() - started:.2f} s", errors(ours.velocity, truth, venc))
+    print(f"radial-flow: {cpu_seconds() - started:.2f} CPU s", errors(ours.velocity, truth, venc))
     like = recon.Nufft(np.zeros((0, 3)), truth.geometry.shape)
     imaging = Imaging.prepare(scan, CINE, like, Gridding().reweigh)
     with tempfile.TemporaryDirectory() as name:
@@ -156,18 +161,18 @@ def bart(
         for penalty in penalties.split(","):
             options = f"pics -d0 -e -S -i{iterations} -b{block} -RL:7:7:{penalty}"
             options += " -p weights -t trajectory"
-            started, images = time.perf_counter(), []
+            started, images = cpu_seconds(), []
             for encode in range(len(scan.spokes)):
                 command = ["bart", *options.split(), f"samples{encode}", "maps", "out"]
                 subprocess.run(command, cwd=folder, check=True, capture_output=True)
                 images.append(
                     np.fromfile(folder / "out.cfl", np.complex64).reshape(FRAMES, *like.shape)
                 )
-            seconds, cine = time.perf_counter() - started, np.stack(images, axis=1)
+            seconds, cine = cpu_seconds() - started, np.stack(images, axis=1)
             decoding = Decoding.learn(cine.mean(axis=0), scan.parameters, CINE)
             velocity = np.concatenate([decode(frame, decoding, True).velocity for frame in cine])
             print(
-                f"BART, penalty {penalty}: {seconds:.1f} s",
+                f"BART, penalty {penalty}: {seconds:.1f} CPU s",
                 errors(velocity, truth, venc),
                 flush=True,
             )
