@@ -12,6 +12,8 @@ import numpy as np
 
 from recon.corrections.centre import Agreement, Centre
 from recon.corrections.delays import estimate_delays
+from recon.corrections.order import is_out_of_order
+from recon.plumbing.errors import InputError
 from recon.plumbing.threads import in_threads
 from recon.sampling.survey import Survey
 from recon.scan import RawScan, Spokes
@@ -78,6 +80,11 @@ class Surveyed:
         fov_xyz = (geometry.voxel_size_mm * geometry.shape)[::-1] * extent
         encodes = sorted(self.surveys, key=lambda encode: encode != self.leader)
         centres = {e: Centre.of(self.scan.spokes[e], self.surveys[e], extent) for e in encodes}
+        if is_out_of_order(centres[self.leader]):
+            raise InputError(
+                "spokes that should lie side by side have unrelated samples, so the trajectory "
+                "has them in another order than the scan; check trajectory"
+            )
         lead = estimate_delays(centres[self.leader], fov_xyz)
 
         def judge(encode: int) -> Judgement:

@@ -174,7 +174,13 @@ def test_k_in_cycles_per_metre_is_noticed(fov_mm, keys):
 
 
 @pytest.mark.parametrize(
-    ("scale", "keys"), [(3.85, {}), (3.85, {"matrix": 16}), (2, {"matrix": 16, "fov_mm": 500})]
+    ("scale", "keys"),
+    [
+        (3.85, {}),
+        (3.85, {"matrix": 16}),
+        (2, {"matrix": 16, "fov_mm": 500}),
+        (1 / 0.48, {"fov_mm": 480}),
+    ],
 )
 def test_k_that_may_be_in_cycles_per_metre_is_asked_about(scale, keys):
     with pytest.raises(InputError, match=r"trajectory_units is missing.*cycles_per_metre"):

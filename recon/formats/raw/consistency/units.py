@@ -53,7 +53,14 @@ def evident_units(
     is_usual = np.isclose(steps.get(PER_METRE, 0), [1, 1 / 2, 1 / 4], rtol=0.03).any()
     if step > _NYQUIST_STEP and is_usual:
         return PER_METRE
+    if matrix is None and _is_exact(steps.get(PER_METRE, 0)) and not _is_exact(step):
+        return None
     return PER_FOV if step <= _LARGEST_STEP else None
+
+
+def _is_exact(step: float) -> bool:
+    """Whether a step in cycles per FOV is that of a usual oversampling."""
+    return bool(np.isclose(step * np.array([1, 1.5, 2, 3, 4, 8]), 1, rtol=0.005).any())
 
 
 def missing_for_units(
