@@ -1,4 +1,4 @@
-"""Errors of the sampling and velocity stages on simulated subjects, through `recon.reconstruct`.
+"""Errors of the velocity stage on simulated subjects, through `recon.reconstruct`.
 
 python benchmarks/velocity_accuracy.py [STUDY ...]
 """
@@ -32,28 +32,6 @@ def encodings(seed: int) -> dict[str, float]:
     return figures
 
 
-def gating(seed: int) -> dict[str, float]:
-    subject = simulate_subject(seed, replace(PROTOCOL, pulsatile=True))
-    vessels, truth = subject.truth.vessel_mask, subject.truth.velocity_frames(10)
-    figures = {}
-    for sharing in (0, 2):
-        result = recon.reconstruct(
-            subject.scan, Settings(frames=10, view_sharing=sharing, method="gridding")
-        )
-        measured, true = (
-            (velocity * subject.truth.velocity)[..., vessels].sum(axis=(1, 2))
-            for velocity in (result.velocity, truth)
-        )
-        brightness = result.magnitude[:, 20:44, 20:44, 20:44].mean(axis=(1, 2, 3))
-        name = f"10 frames, view sharing {sharing}"
-        figures |= {
-            f"{name}: vessel RMSE, cm/s": rms((result.velocity - truth)[..., vessels]),
-            f"{name}: waveform error": rms(measured / measured.mean() - true / true.mean()),
-            f"{name}: range of brightness": np.ptp(brightness) / brightness.mean(),
-        }
-    return figures
-
-
 def unwrapping(seed: int) -> dict[str, float]:
     truth = simulate_subject(seed, PROTOCOL).truth
     true, figures = truth.velocity[:, truth.vessel_mask], {}
@@ -81,7 +59,7 @@ def noise(seed: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    for study in (encodings, gating, unwrapping, noise):
+    for study in (encodings, unwrapping, noise):
         if sys.argv[1:] and study.__name__ not in sys.argv[1:]:
             continue
         subjects = [study(seed) for seed in SEEDS]

@@ -26,7 +26,8 @@ TIME_WEIGHT = 10.0
 """Velocity changes less from frame to frame than across a vessel's wall."""
 
 LUMEN_WEIGHT, FAST, GENTLE = 20.0, 0.1, 0.15
-"""So does it from one fast voxel to the next, if the step is gentle. Both are in turns."""
+"""A gentle step between fast voxels lies in the lumen, and outweighs the wall's, which a jet can
+make look gentle too. `FAST` and `GENTLE` are in turns."""
 
 CERTAIN = 0.85
 """Of a wrap. Outside the vessels that the angiogram shows, less than this is taken for noise."""
