@@ -26,7 +26,7 @@ RADICES = {
         (5, 5),
     ]
 }
-"""The two stages of each length that a pass can take. All fit in AVX-512's 32 registers."""
+"""The two stages of each length that a pass can take. The longest fills AVX-512's registers."""
 
 
 def butterfly(

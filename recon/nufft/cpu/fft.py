@@ -36,7 +36,7 @@ from recon.nufft.cpu.pack import (
 from recon.nufft.cpu.tracing import INDEX, inlined, lowering
 from recon.nufft.grid import WIDTH, GridAxis
 
-_CODE, _LENGTH, _STREAMS, _ZERO, _END, INPUTS = range(6)
+_CODE, LENGTH, _STREAMS, ZERO, _END, INPUTS = range(6)
 """A route is int64: these fields, then offsets in bytes to read, to write and to prefetch.
 
 Source and target need one spare place at their ends, for a zero and for the dropped outputs.
@@ -87,7 +87,7 @@ def transform(route: Any, source: Any, target: Any, ahead: Any, line: Any) -> No
 @inlined(types.void)
 def fold(route: Any, cells: Any, step: Any) -> None:
     """Add the overhang of a line of cells, `step` packs apart, to its start."""
-    overhang = address(cells, load_index(route, _LENGTH) * step)
+    overhang = address(cells, load_index(route, LENGTH) * step)
     for cell in range(WIDTH):
         store(cells, step * cell, load(cells, step * cell) + load(overhang, step * cell))
 
@@ -95,7 +95,7 @@ def fold(route: Any, cells: Any, step: Any) -> None:
 @inlined(types.void)
 def unfold(route: Any, cells: Any, step: Any) -> None:
     """Repeat the start of a line of cells in its overhang."""
-    overhang = address(cells, load_index(route, _LENGTH) * step)
+    overhang = address(cells, load_index(route, LENGTH) * step)
     for cell in range(WIDTH):
         store(overhang, step * cell, load(cells, step * cell))
 
@@ -131,7 +131,7 @@ def _traced(
 def _passes(length: int, route: Any, source: Any, target: Any, ahead: Any, line: Any) -> None:
     """Decimation in frequency, from `source` through `line` to `target`."""
     radices, end, stack = _radices(length), load_index(route, _END), route.stack(max(RADICES))
-    store(source + load_index(route, _ZERO), 0, route.zeros())
+    store(source + load_index(route, ZERO), 0, route.zeros())
 
     def on_stack(slot: int, value: Pack) -> Callable[[], Pack]:
         store(stack, slot, value)  # LLVM's own spilling takes half as long again

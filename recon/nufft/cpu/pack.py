@@ -27,7 +27,7 @@ compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)
 subroutine = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 """For a function that only kernels call, which compiles sooner so."""
 
-PACK_BYTES = 4 * FLOATS
+PACK_BYTES, PAIR_BYTES = 4 * FLOATS, 8
 _INT = ir.IntType(32)
 _PAIR = ir.DoubleType()
 

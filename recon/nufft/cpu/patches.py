@@ -1,4 +1,4 @@
-"""Spreading and interpolation, in one patch of a band: `PATCH` rows of a slab and their margin."""
+"""Spreading and interpolation in one patch of a band, which is (y, `BAND`) packs of a slab."""
 
 from functools import reduce
 from operator import add
@@ -9,6 +9,7 @@ from numba.core import types
 
 from recon.nufft.cpu.pack import (
     LANES,
+    PAIR_BYTES,
     Pack,
     address,
     evens,
@@ -28,8 +29,12 @@ from recon.nufft.grid import FIRST_CELL_DISTANCE, KERNEL, WIDTH
 CHUNK = 32
 """Samples whose weights are worked out together, eight to a pack."""
 
+SPREAD, INTERPOLATE = np.True_, np.False_
+"""Numba would compile `visit_patch` once for each plain boolean."""
+
 WEIGHT_PACKS = (WIDTH + 1) * CHUNK // LANES
 _ROW = 2 * CHUNK
+"""Floats in a row of weights: a pair for each sample."""
 
 # Row p gives each lane's plane in a slab of p planes. Lanes are ordered (coil, plane).
 _LANE_PLANES = np.float32([np.arange(FLOATS) // 2 % max(planes, 1) for planes in range(LANES + 1)])
@@ -38,32 +43,34 @@ _LANE_PLANES = np.float32([np.arange(FLOATS) // 2 % max(planes, 1) for planes in
 @subroutine
 def visit_patch(
     is_spreading: bool,
-    first: int,
-    stop: int,
-    following: int,
-    first_plane: int,
+    run: tuple[int, int, int],
+    slab: int,
     planes: int,
     offsets: np.ndarray,
-    packs: int,
-    band: int,
-    weights: int,
+    packs: np.ndarray,
+    band: np.ndarray,
+    spare: np.ndarray,
 ) -> None:
-    """Spread the samples from `first` to `stop` into `band`, or add its values to them.
+    """Spread a run of sorted samples into `band`, or add its values to them.
 
-    The next call will begin at `following`. `packs`, `band` and `weights` are addresses.
+    `run` is the first place, the end, and the first place of the run that follows.
     """
-    plane = splat(first_plane + FIRST_CELL_DISTANCE)
+    (first, stop, following), weights = run, address(spare, 0)
+    plane = splat(slab * planes + FIRST_CELL_DISTANCE)
     lane_planes = load(_LANE_PLANES, planes) + plane
+    lead = min(stop - first, 2 * CHUNK)
     for start in range(first, stop, CHUNK):
         count = min(CHUNK, stop - start)
-        ahead = start + CHUNK if start + CHUNK < stop else following
         for index in range(0, count, LANES):
-            _weigh(address(offsets, 0) + 16 * (start + index), plane, weights + 8 * index)
+            some = address(offsets, 0) + offsets.strides[0] * (start + index)
+            _weigh(some, plane, weights + PAIR_BYTES * index)
         next_cell = int(offsets[start, 3])
         for index in range(count):
-            prefetch(packs, ahead + index)
-            prefetch(offsets, (ahead + index) >> 2)
-            place, own = np.uint64(start + index), weights + 8 * index
+            ahead = start + index + lead
+            ahead += following - stop if ahead >= stop else 0
+            prefetch(packs, ahead)
+            prefetch(offsets, ahead >> 2)
+            place, own = np.uint64(start + index), weights + PAIR_BYTES * index
             if planes == 1:
                 across = load_float(own, WIDTH * _ROW)
             else:

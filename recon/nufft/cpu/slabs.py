@@ -4,12 +4,16 @@ A slab is as many z planes of the grid as share a pack. It is built in bands of 
 y, so a row is spread, transformed and cropped while it is still in the cache.
 """
 
-import numpy as np
+from typing import Any
 
-from recon.nufft.cpu.fft import INPUTS, fold, transform, unfold
-from recon.nufft.cpu.pack import PACK_BYTES, address, compiled, load, splat, store
-from recon.nufft.cpu.patches import WEIGHT_PACKS, visit_patch
+import numpy as np
+from numba.core import types
+
+from recon.nufft.cpu.fft import INPUTS, LENGTH, ZERO, fold, transform, unfold
+from recon.nufft.cpu.pack import PACK_BYTES, address, compiled, load, splat, store, subroutine
+from recon.nufft.cpu.patches import INTERPOLATE, SPREAD, WEIGHT_PACKS, visit_patch
 from recon.nufft.cpu.samples import BAND, MARGIN, PATCH
+from recon.nufft.cpu.tracing import inlined
 from recon.nufft.grid import WIDTH, GridAxis
 
 
@@ -42,41 +46,31 @@ def samples_to_slab(
 
     The corners of a radial scan's grid stay empty. `along_x` is changed to skip them.
     """
-    width, period, zero = plane.shape[1], along_x[1], splat(0.0)
+    period, width = along_x[LENGTH], plane.shape[1]
     low, high = max(0, slab * planes - MARGIN), min((slab + 1) * planes, starts.shape[2] - 1)
-    count = 0
+    is_reached = False
     for x_patch in range(len(starts)):
-        kept, count = MARGIN if count else 0, 0
-        for y_patch in range(starts.shape[1]):
-            count += starts[x_patch, y_patch, high] - starts[x_patch, y_patch, low]
-        filled = PATCH if count else kept
+        was_reached, is_reached = is_reached, _has_samples(starts, x_patch, low, high)
+        filled = PATCH if is_reached else MARGIN if was_reached else 0
         for y_patch in range(starts.shape[1] - 1 if filled else 0):
-            # The last band's margin moves to the top, just before the patch needs these cells.
-            for y in range(
-                y_patch * PATCH + MARGIN if y_patch else 0, (y_patch + 1) * PATCH + MARGIN
-            ):
-                for row in range(MARGIN):
-                    store(
-                        band, y * BAND + row, load(band, y * BAND + PATCH + row) if kept else zero
-                    )
-                for row in range(MARGIN, PATCH + MARGIN):
-                    store(band, y * BAND + row, zero)
+            # Cells are made ready just before a patch needs them, so they stay in the L1 cache.
+            end = (y_patch + 1) * PATCH + MARGIN
+            for y in range(end - PATCH if y_patch else 0, end):
+                _move_margin(address(band, y * BAND), was_reached)
+                _clear_rest(address(band, y * BAND))
             first, stop = starts[x_patch, y_patch, low], starts[x_patch, y_patch, high]
-            visit_patch(
-                planes > 0, first, stop, starts[x_patch, y_patch + 1, low], slab * planes, planes,
-                offsets, address(packs, 0), address(band, 0), address(line, 0),
-            )  # fmt: skip
-        for x in range(x_patch * PATCH, min((x_patch + 1) * PATCH, period + WIDTH)):
-            row = x - x_patch * PATCH
-            if WIDTH <= x < period:
-                along_x[INPUTS + x] = PACK_BYTES * (x if row < filled else period)
+            run = first, stop, starts[x_patch, y_patch + 1, low]
+            visit_patch(SPREAD, run, slab, planes, offsets, packs, band, line)
+        for row in range(min(PATCH, period + WIDTH - x_patch * PATCH)):
+            x, cells = x_patch * PATCH + row, address(band, row)
             if row < filled:
-                cells = address(band, row)
                 fold(along_y, cells, BAND)
                 transform(along_y, cells, address(plane, x), address(plane, x + 1), line)
-            elif not WIDTH <= x < period:
+            if WIDTH <= x < period:
+                along_x[INPUTS + x] = PACK_BYTES * x if row < filled else along_x[ZERO]
+            elif row >= filled:  # folding reads these
                 for y in range(len(hybrid)):
-                    store(plane, y * width + x, zero)
+                    store(plane, y * width + x, splat(0.0))
     for y in range(len(hybrid)):
         cells, voxels = address(plane, y * width), (y * hybrid.shape[1] + slab) * hybrid.shape[2]
         fold(along_x, cells, 1)
@@ -98,33 +92,49 @@ def slab_to_samples(
     hybrid: np.ndarray,
 ) -> None:
     """Transform a slab of `hybrid` to k-space, and add its share to each sample it reaches."""
-    width, period = plane.shape[1], along_x[1]
-    low, high = max(0, slab * planes - MARGIN), min((slab + 1) * planes, starts.shape[2] - 1)
     step = hybrid.shape[1] * hybrid.shape[2]
     for y in range(len(hybrid)):
-        cells, voxels = (
-            address(plane, y * width),
-            address(hybrid, y * step + slab * hybrid.shape[2]),
-        )
+        cells = address(plane, y * plane.shape[1])
+        voxels = address(hybrid, y * step + slab * hybrid.shape[2])
         transform(along_x, voxels, cells, address(voxels, step), line)
         unfold(along_x, cells, 1)
-    count = 0
+    low, high = max(0, slab * planes - MARGIN), min((slab + 1) * planes, starts.shape[2] - 1)
+    is_reached = False
     for x_patch in range(len(starts)):
-        kept, count = MARGIN if count else 0, 0
-        for y_patch in range(starts.shape[1]):
-            count += starts[x_patch, y_patch, high] - starts[x_patch, y_patch, low]
-        if not count:
+        was_reached, is_reached = is_reached, _has_samples(starts, x_patch, low, high)
+        if not is_reached:
             continue
-        for y in range(len(band) if kept else 0):
-            for row in range(MARGIN):
-                store(band, y * BAND + row, load(band, y * BAND + PATCH + row))
-        for row in range(kept, min(PATCH + MARGIN, period + WIDTH - x_patch * PATCH)):
+        for y in range(len(band)):
+            _move_margin(address(band, y * BAND), was_reached)
+        rows = min(PATCH + MARGIN, along_x[LENGTH] + WIDTH - x_patch * PATCH)
+        for row in range(MARGIN * was_reached, rows):
             cells, column = address(band, row), address(plane, x_patch * PATCH + row)
             transform(along_y, column, cells, address(column, 1), line)
             unfold(along_y, cells, BAND)
         for y_patch in range(starts.shape[1] - 1):
             first, stop = starts[x_patch, y_patch, low], starts[x_patch, y_patch, high]
-            visit_patch(
-                planes < 0, first, stop, starts[x_patch, y_patch + 1, low], slab * planes, planes,
-                offsets, address(packs, 0), address(band, 0), address(line, 0),
-            )  # fmt: skip
+            run = first, stop, starts[x_patch, y_patch + 1, low]
+            visit_patch(INTERPOLATE, run, slab, planes, offsets, packs, band, line)
+
+
+@subroutine
+def _has_samples(starts: np.ndarray, x_patch: int, low: int, high: int) -> bool:
+    for y_patch in range(starts.shape[1]):
+        if starts[x_patch, y_patch, low] < starts[x_patch, y_patch, high]:
+            return True
+    return False
+
+
+@inlined(types.void)
+def _move_margin(cells: Any, is_filled: Any) -> None:
+    """At one y, the last band's margin becomes this one's first cells."""
+    for row in range(MARGIN):
+        store(
+            cells, row, is_filled.compare("!=", 0).choose(load(cells, PATCH + row), cells.zeros())
+        )
+
+
+@inlined(types.void)
+def _clear_rest(cells: Any) -> None:
+    for row in range(MARGIN, PATCH + MARGIN):
+        store(cells, row, cells.zeros())

@@ -2,12 +2,29 @@
 
 In a slab, a pack is one x with lanes (coil, plane). The FFT along z needs every lane of a pack on
 one plane, so there the tile is `coils` lines with lanes (x, coil). With eight coils they are equal.
-These functions are traced, so `coils` is a plain number, and `lines` are `pitch` packs apart.
+These functions are traced (see `tracing`). `lines` lie `pitch` packs apart.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
+from numba.core import types
+
 from recon.nufft.cpu.pack import LANES, Pack, evens, load, odds, store, stream, zip_high, zip_low
+from recon.nufft.cpu.tracing import inlined
+
+
+def each_count(coils: Any) -> Iterator[int]:
+    """Trace a loop's body for each number of coils, to be run only for the right one."""
+    for count in (8, 4, 2, 1):
+        with coils.compare("==", count).only_if():
+            yield count
+
+
+@inlined(types.void)
+def slab_to_lines(source: Any, slab: Any, coils: Any, lines: Any, pitch: Any) -> None:
+    for count in each_count(coils):
+        tile_to_lines([load(source, x) for x in range(LANES)], slab, count, lines, pitch)
 
 
 def tile_to_lines(tile: list[Pack], slab: Any, coils: int, lines: Any, pitch: Any) -> None:
@@ -18,13 +35,15 @@ def tile_to_lines(tile: list[Pack], slab: Any, coils: int, lines: Any, pitch: An
         store(lines, _place(index, slab, coils, pitch), pack)
 
 
-def lines_to_tile(lines: Any, pitch: Any, slab: Any, coils: int, target: Any) -> None:
+@inlined(types.void)
+def lines_to_slab(lines: Any, pitch: Any, slab: Any, coils: Any, target: Any) -> None:
     """Stream a slab's planes in `lines` (coil, z) to the tile at `target`."""
-    tile = [load(lines, _place(index, slab, coils, pitch)) for index in range(LANES)]
-    for _ in range(_halvings(LANES // coils)):
-        tile = [half(tile[at], tile[at + 4]) for at in range(4) for half in (zip_low, zip_high)]
-    for index, pack in enumerate(tile):
-        stream(target, index, pack)
+    for count in each_count(coils):
+        tile = [load(lines, _place(index, slab, count, pitch)) for index in range(LANES)]
+        for _ in range(_halvings(LANES // count)):
+            tile = [half(tile[at], tile[at + 4]) for at in range(4) for half in (zip_low, zip_high)]
+        for index, pack in enumerate(tile):
+            stream(target, index, pack)
 
 
 def sum_coils(packs: list[Pack]) -> Pack:

@@ -64,8 +64,10 @@ class Value:
         return Value(self.builder, VECTOR(None))
 
     def stack(self, packs: int) -> "Value":
-        """The address of some packs on the stack."""
-        return self.emit("ptrtoint", cgutils.alloca_once(self.builder, VECTOR, packs), INDEX)
+        """The address of some packs on the stack, which LLVM may not keep in registers instead."""
+        memory = cgutils.alloca_once(self.builder, VECTOR, packs)
+        self.builder.asm(ir.FunctionType(ir.VoidType(), [memory.type]), "", "r", [memory], True)
+        return self.emit("ptrtoint", memory, INDEX)
 
     def keep_order(self) -> None:
         """Let no load or store move past here, which would need more registers."""

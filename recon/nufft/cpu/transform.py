@@ -17,8 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from recon.nufft.cpu.columns import Maps, transform_columns
+from recon.nufft.cpu.columns import transform_columns
 from recon.nufft.cpu.fft import to_cells, to_voxels
+from recon.nufft.cpu.maps import Maps
 from recon.nufft.cpu.pack import LANES, empty_packs
 from recon.nufft.cpu.samples import (
     BAND,
@@ -42,7 +43,7 @@ class CpuTransform:
     def __init__(self, axes: tuple[GridAxis, ...]) -> None:
         self._axes = z, y, x = axes
         self._tiles = math.ceil(x.voxels / LANES)
-        # An odd row length keeps a column out of any one cache set.
+        # An odd row length keeps a column out of any one cache set, and has the FFT's spare place.
         self._pitch = self._tiles * LANES + 1
         self._buffers: dict[str, np.ndarray] = {}
         self._spare: dict[Any, queue.SimpleQueue[Any]] = {}
@@ -69,6 +70,7 @@ class CpuTransform:
         lanes = np.repeat([coil.ctypes.data for coil in samples], LANES // coils)
         arrays = lanes, weights.ctypes.data, ordered.rank, packs
         in_threads(lambda part: pack_samples(part.start, part.stop, *arrays), split(len(packs)))
+        # Each FFT fetches for the next: a column of the plane, a row of it, or a part of a tile.
         column, row = plane_pitch(x) * np.arange(y.voxels), np.arange(x.cells)
         routes = to_voxels(y, column, BAND, plane_pitch(x)), to_voxels(x, row, streams=True)
         self._over_slabs(samples_to_slab, coils, ordered, routes, split(hybrid.shape[1], 4))
@@ -152,7 +154,7 @@ class CpuTransform:
         image: np.ndarray,
     ) -> None:
         tables, z = Maps.of(maps, self._axes), self._axes[0]
-        shapes = (
+        shapes = (  # see `transform_columns`
             (2, len(maps), max(z.cells, maps.shape[1]) + LANES | 1),
             (tables.width + 1, len(tables.lanes)),
             (z.voxels, self._tiles + 1 | 1),
