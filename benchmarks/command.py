@@ -53,15 +53,15 @@ def cut(source: Path, path: Path, matrix: int, coils: int) -> None:
         return np.stack([scan.read_each(encode, slice(c, c + 1))[0][part] for c in old[some]])
 
     grid = recon.Geometry.from_fov((matrix,) * 3, geometry.fov_mm[0] * zoom)
-    clocks = [(own.ecg_s[part[0]], own.time_s[part[0]]) for own in scan.spokes]  # type: ignore[index]
+    clocks = [(own.ecg_s[part[0]], own.time_s[part[0]]) for own in scan.spokes]
     changes = {
         "spokes": tuple(Spokes(k, None, *clock) for clock in clocks),
         "noise": np.stack(
             [np.roll(scan.noise[c], n // scan.coil_count) for n, c in enumerate(old)]
-        ),  # type: ignore[index]
+        ),
         "parameters": replace(scan.parameters, geometry=grid),
     }
-    write_uw(path, replace(scan, coil_count=coils, read=read, **changes))  # type: ignore[arg-type]
+    write_uw(path, replace(scan, coil_count=coils, read=read, **changes))
 
 
 def ducc_transforms_s(path: Path, setting: float) -> float:

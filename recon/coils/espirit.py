@@ -49,7 +49,7 @@ def _projection_by_lag(images: np.ndarray, width: int) -> np.ndarray:
     centre = k_space[
         :, *(slice(n // 2 - width // 2, n // 2 + (width + 1) // 2) for n in images.shape[1:])
     ]
-    windows = sliding_window_view(centre / np.abs(centre).max(), (KERNEL,) * 3, axes)  # type: ignore[call-overload]
+    windows = sliding_window_view(centre / np.abs(centre).max(), (KERNEL,) * 3, axes)
     patches = windows.transpose(4, 5, 6, 0, 1, 2, 3).reshape(KERNEL**3 * coils, -1)
     powers, kernels = linalg.eigh(patches @ patches.conj().T)
     kept = kernels[:, powers > THRESHOLD**2 * powers[-1]]

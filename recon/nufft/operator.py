@@ -119,6 +119,9 @@ class Nufft:
         samples, weights = self._flat(samples, len(samples), weights)
         images = self.xp.zeros((len(samples), *self.shape), np.complex64)
         for coils in self.coil_groups(len(samples)):
+            if self.xp is np:
+                self._transform.coil_images(self._plan, samples[coils], weights, images[coils])
+                continue
             only_one = self.xp.eye(len(images[coils]), dtype=np.complex64)[..., None, None, None]
             targets = zip(only_one, images[coils], strict=True)
             self._transform.adjoint(self._plan, samples[coils], weights, targets)

@@ -1,6 +1,6 @@
 """From a scan's samples to one coil-combined image per encode, a few coils at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -69,7 +69,7 @@ def stream_samples(
 
     With `each`, they come as from `RawScan.read_each`.
     """
-    read = scan.read_each if each else scan.read
+    read: Callable[..., Array] = scan.read_each if each else scan.read
     with ThreadPoolExecutor(1) as reader:
         pending = [reader.submit(read, *requests[0])]
         for request in requests[1:]:

@@ -46,6 +46,8 @@ def transform_columns(
 ) -> None:
     """Add one y of `hybrid` (y, slab, x) to `image`, or make it from `image`.
 
+    An `image` with no planes leaves each coil's image in `hybrid`, not yet deapodised.
+
     Work space, in packs: `lines` (2, coil, z cell) has a tile of the grid and of the maps,
     `map_row` (map x + 1, map slab) the maps at this y, and `sheet` (z, tile) the image at this y.
     """
@@ -85,6 +87,7 @@ def transform_columns(
                 cells = address(grid, coil * pitch)
                 transform(along_z, cells, cells, cells, line)
                 unfold(along_z, cells, 1)
+        if not (is_adjoint and len(image)):
             for slab in range(slabs):
                 lines_to_slab(grid, pitch, slab, coils, address(tiles, slab * step))
     if is_adjoint:

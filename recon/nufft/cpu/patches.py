@@ -37,7 +37,7 @@ _ROW = 2 * CHUNK
 """Floats in a row of weights: a pair for each sample."""
 
 # Row p gives each lane's plane in a slab of p planes. Lanes are ordered (coil, plane).
-_LANE_PLANES = np.float32([np.arange(FLOATS) // 2 % max(planes, 1) for planes in range(LANES + 1)])
+_LANE_PLANES = (np.arange(FLOATS) // 2 % np.arange(LANES + 1).clip(1)[:, None]).astype(np.float32)
 
 
 @subroutine

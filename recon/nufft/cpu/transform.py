@@ -65,6 +65,34 @@ class CpuTransform:
         targets: Iterable[tuple[np.ndarray, np.ndarray]],
     ) -> None:
         """Grid a group of coils; for each (maps, image) in `targets`, add their combination."""
+        hybrid, along_z = self._to_hybrid(ordered, samples, weights)
+        for maps, image in targets:
+            self._over_columns(True, hybrid, along_z, maps, image)
+
+    def coil_images(
+        self,
+        ordered: SortedSamples,
+        samples: Sequence[np.ndarray],
+        weights: np.ndarray,
+        images: np.ndarray,
+    ) -> None:
+        """Grid a group of coils into (coil, z, y, x) `images`."""
+        hybrid, along_z = self._to_hybrid(ordered, samples, weights)
+        coils, depth, height, width = images.shape
+        self._over_columns(True, hybrid, along_z, images[:, :1, :1, :1].copy(), images[0, :0])
+        scale_z, scale_y, scale_x = (axis.deapodisation for axis in self._axes)
+
+        def unpack(y: int) -> None:
+            packs = hybrid[y, :, :width].reshape(-1, width, coils, LANES // coils)
+            planes = packs.transpose(2, 0, 3, 1).reshape(coils, -1, width)[:, :depth]
+            np.multiply(planes, np.outer(scale_z * scale_y[y], scale_x), out=images[:, :, y])
+
+        in_threads(unpack, range(height))
+
+    def _to_hybrid(
+        self, ordered: SortedSamples, samples: Sequence[np.ndarray], weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the hybrid, and the route of the FFT that it still needs."""
         coils, (z, y, x) = len(samples), self._axes
         packs, hybrid = self._work_space(ordered, coils)
         lanes = np.repeat([coil.ctypes.data for coil in samples], LANES // coils)
@@ -75,9 +103,7 @@ class CpuTransform:
         routes = to_voxels(y, column, BAND, plane_pitch(x)), to_voxels(x, row, streams=True)
         self._over_slabs(samples_to_slab, coils, ordered, routes, split(hybrid.shape[1], 4))
         cells = np.arange(z.period)
-        along_z = to_voxels(z, cells // LANES * self._pitch + cells % LANES)
-        for maps, image in targets:
-            self._over_columns(True, hybrid, along_z, maps, image)
+        return hybrid, to_voxels(z, cells // LANES * self._pitch + cells % LANES)
 
     def forward(
         self, ordered: SortedSamples, image: np.ndarray, maps: np.ndarray, samples: np.ndarray
