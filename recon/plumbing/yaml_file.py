@@ -1,7 +1,9 @@
 """YAML that people type, checked against a model, with one-line errors."""
 
+import copy
 import difflib
 import reprlib
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,7 +50,7 @@ def load_yaml(path: Path) -> Any:
 def parse_yaml(data: bytes, source: str | Path) -> Any:
     """As `load_yaml`, for text that came from `source`."""
     try:
-        return yaml.load(data, _Loader)
+        return copy.deepcopy(_parsed(data))
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = "; it has no-break spaces" if "\N{NO-BREAK SPACE}".encode() in data else ""
@@ -57,6 +59,12 @@ def parse_yaml(data: bytes, source: str | Path) -> Any:
         raise InputError(f"{source}: is not UTF-8 text: {error.reason}") from error
     except (ValueError, LookupError, AttributeError, RecursionError) as error:
         raise InputError(f"{source}: not valid YAML: {error}") from error
+
+
+@lru_cache(maxsize=4)
+def _parsed(data: bytes) -> Any:
+    """PyYAML is slow, and opening a scan asks for its sidecar several times."""
+    return yaml.load(data, _Loader)
 
 
 def validated(model: type[Model], data: Any, source: str | Path) -> Model:

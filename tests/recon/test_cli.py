@@ -125,6 +125,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(run, tmp_path, damage, line
     [
         ("recon.cli, accel_study.cli", {"numpy", "numba", "torch"}),
         ("recon.pipeline, recon.simulation.subject", {"torch", "accel_study", "sigpy"}),
+        ("recon.quality.preview, recon.formats.exports.kinds", {"matplotlib", "nibabel"}),
     ],
 )
 def test_heavy_imports_stay_out(modules, unwanted):

@@ -3,6 +3,7 @@
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -186,3 +187,25 @@ def test_describes_origins_and_what_is_missing(tmp_path):
     stepwise = describe_scan(path, venc_cm_s=70, encoding=np.tri(4, 3, -1))
     assert "velocity" in stepwise and "3-point input" not in stepwise
     assert "not possible" in describe_scan(path, ScanOverrides(venc_cm_s=70, encoding="5-point"))
+
+
+def test_read_each_views_the_file_and_follows_a_replaced_read(tmp_path):
+    scan = read_scan(write_as("uw-cpp.h5", tmp_path, truth := example()))
+    coils = scan.read_each(1, slice(1, 3))
+    assert np.array_equal(coils, truth.samples[1, 1:3])
+    assert not any(coil.flags.writeable for coil in coils)
+    doubled = replace(scan, read=lambda encode, coils: 2 * scan.read(encode, coils))
+    assert np.array_equal(doubled.read_each(1, slice(1, 3)), 2 * truth.samples[1, 1:3])
+
+
+@pytest.mark.parametrize("name", ["uw-cpp.h5", "stored.npz", "meas.dat"])
+def test_each_read_conjugates_and_refuses_alike(tmp_path, name):
+    truth = example()
+    truth.samples[2, 1, 5, 5] = np.nan
+    scan = read_scan(write_as(name, tmp_path, truth, conjugate=name != "uw-cpp.h5"))
+    # The twix writer has conjugated them already.
+    expected = truth.samples[0].conj() if name == "stored.npz" else truth.samples[0]
+    for read in (scan.read_each, scan.read, scan.read_each):
+        assert np.array_equal(read(0, slice(None)), expected)
+        with pytest.raises(InputError, match="encode 2, coil 1 has samples that are NaN"):
+            read(2, slice(None))
