@@ -50,12 +50,12 @@ class CoarseGrid:
 
     def band_limited(self, volume: Array) -> Array:
         """The inner half of a complex64 (z, y, x) volume's k-space, with no blur, on the cells."""
-        z, y, x = (
-            namespace(volume).asarray(np.sinc((np.arange(size) - centres[:, None]) / 2) / 2, "f")
-            for size, centres in zip(
-                self.fine_shape, (self._taps(a)[2] for a in range(3)), strict=True
-            )
-        )
+
+        def sinc(axis: int) -> Array:
+            offsets = np.arange(self.fine_shape[axis]) - self._taps(axis)[2, :, None]
+            return namespace(volume).asarray(np.sinc(offsets / 2) / 2, np.float32)
+
+        z, y, x = map(sinc, range(3))
         planes = z @ volume.reshape(len(volume), -1).view(np.float32)
         return (y @ planes.reshape(len(z), volume.shape[1], -1)).view(np.complex64) @ x.T
 

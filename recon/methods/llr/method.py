@@ -4,7 +4,8 @@
 
 φ is the phase of the mean flow, from all spokes and at full resolution. The waveform a varies
 slowly along a vessel, and d is whatever else the frames clearly show. Both are fitted to complex
-frames, since the phase of one noisy frame is biased towards zero.
+frames, since the phase of one noisy frame is biased towards zero. `signal_model` says how a scan
+sees the first term where blood and tissue share a voxel.
 """
 
 from collections.abc import Mapping, Sequence

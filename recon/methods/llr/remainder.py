@@ -56,9 +56,7 @@ def add_remainder(
         # What was found is the better profile, above all where there is no mean flow to give one.
         energy = np.square(np.abs(added)).sum(axis=(1, 2)) / changes[0].size
         profile = (np.sqrt(energy) + 0.1 * profile) ** 1.5
-    changes[voxels] += (added.reshape(-1, len(waveforms)) @ waveforms).reshape(
-        -1, *changes.shape[1:]
-    )
+    changes[voxels] += np.tensordot(added, waveforms, 1)
 
 
 def _factors(cines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -84,22 +82,19 @@ def _sharpened(
 
 def _significant(residual: np.ndarray, evidence: Evidence, vessels: Vessels) -> np.ndarray:
     """Keep the waveforms of a white (cell, mode, frame) residual that stand out locally."""
-    cells, _, frames = residual.shape
-    basis, order = harmonics(frames)
+    basis, order = harmonics(residual.shape[2])
     pool = sparse.csr_array(vessels.neighbours / np.float32(BLOCK_WEIGHT))
-    spectra = (residual.reshape(-1, frames) @ basis.T).reshape(cells, -1, frames - 1)
+    spectra = np.tensordot(residual, basis.T, 1)
     quick = spectra[..., is_quick(order)]
     shapes = _shapes(spectra[:, evidence.noise.mode_groups[0]], order, pool)
-    waveforms = (basis.T @ shapes).astype(np.complex64)
-    parts = (residual.reshape(-1, frames) @ waveforms).reshape(spectra.shape)
+    parts = np.tensordot(spectra, shapes, 1)
     margin = np.full((1, 1), MARGIN, np.float32)
     for group in evidence.noise.mode_groups:
         energy = np.square(np.abs(parts[:, group])).mean(axis=1)
         usual = np.maximum(np.median(apply(pool, energy), axis=0), 1)  # frames differ in streaks
         near = 1 + apply(pool, energy / usual - 1)
-        unrest = np.square(np.abs(quick[:, group])).mean(axis=1).sum(axis=1) / max(
-            quick.shape[2], 1
-        )
+        unrest = np.square(np.abs(quick[:, group])).mean(axis=1).sum(axis=1)
+        unrest /= max(quick.shape[2], 1)
         noise = flicker_factor(1 + apply(pool, unrest - 1))
         least = evidence.strictness * noise[:, None] * (1 + margin)
         energy = np.minimum(near, 1 + 1.5 * apply(pool, near - 1))  # a vessel is never one spot
@@ -107,7 +102,7 @@ def _significant(residual: np.ndarray, evidence: Evidence, vessels: Vessels) -> 
         beside = np.minimum(2 * apply(pool, kept), 1)  # a vessel's faint rim counts too
         parts[:, group] *= np.maximum(kept, beside)[:, None]
         margin = SHARED_MARGIN * (1 - beside)
-    return (parts.reshape(-1, frames - 1) @ waveforms.T).reshape(residual.shape)
+    return np.tensordot(parts, shapes.T @ basis, 1)
 
 
 def _shapes(spectra: np.ndarray, order: np.ndarray, pool: sparse.csr_array) -> np.ndarray:

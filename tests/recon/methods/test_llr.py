@@ -11,6 +11,7 @@ import recon
 from accel_study.three_point.cine import with_phase_changes
 from recon import Settings
 from recon.methods.coarse import CoarseGrid
+from recon.methods.llr.signal_model import SignalModel
 from recon.nufft.exact import exact_adjoint
 from recon.velocity.cine import phase_waveforms
 from recon.velocity.encoding import BALANCED, REFERENCED
@@ -141,6 +142,33 @@ def test_the_coarse_grid_is_one_blur_in_k_space_on_volumes_and_on_voxels(shape, 
     inner[2:-2, 2:-2, 2:-2] = rng.random(shape)[2:-2, 2:-2, 2:-2]
     matrix, cells = grid.restriction(voxels := np.flatnonzero(inner))
     assert np.allclose(matrix @ inner.flat[voxels], grid.restrict(inner).flat[cells])
+
+
+@pytest.mark.parametrize("shape", [(32, 32, 32), (31, 36, 33)])
+def test_band_limiting_keeps_the_inner_half_of_k_space_and_folds_none_of_the_rest(shape):
+    grid, axes = CoarseGrid(shape), np.ix_(*(np.arange(n) - n // 2 for n in shape))
+    cells = np.ix_(*(2 * (np.arange(n) - n // 2) for n in grid.shape))
+
+    def packet(z, y, x, cycles):
+        return np.exp(2j * np.pi * (0.1 * z - 0.05 * y + cycles * x) - (z**2 + y**2 + x**2) / 32)
+
+    volume = (packet(*axes, 0.08) + packet(*axes, 0.42)).astype(np.complex64)
+    assert np.allclose(grid.band_limited(volume), packet(*cells, 0.08), atol=2e-3)
+
+
+@given(st.floats(0.01, 0.1), st.floats(0.3, 1.8), st.sampled_from([-1, 1]))
+def test_the_signal_model_follows_a_little_blood_among_static_tissue(blood, phase, sign):
+    waveform = 0.6 * np.cos(np.arange(12, dtype=np.float32) * np.float32(np.pi / 6))[None]
+    turned = blood * np.exp(1j * sign * phase * (1 + waveform))
+    true, logarithm = 1 - blood + turned, np.log(1 - blood + blood * np.exp(1j * sign * phase))
+    known = (
+        np.complex64(true.mean()),
+        *np.float32([logarithm.imag, -2 * logarithm.real / logarithm.imag]),
+    )
+    model = SignalModel(*(value.reshape(1, 1) for value in known))
+    changes, slope = model.scanned(waveform, with_slope=True)[0]
+    assert np.allclose(changes, true - true.mean(), atol=0.05 * blood * phase)
+    assert np.allclose(slope, 1j * sign * phase * turned, atol=0.15 * blood * phase)
 
 
 @given(st.floats(0, 7), st.floats(-3, 3), st.integers(0, 19))
