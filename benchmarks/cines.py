@@ -141,7 +141,7 @@ def bart(
     spokes: int = 1350,
     coils: int = 2,
     seed: int = TEST_SEEDS[0],
-    penalties: str = "0.01,0.03,0.1",
+    penalties: str = "0.03",
     block: int = 8,
     iterations: int = 30,
 ) -> None:
