@@ -6,26 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from recon.nufft.cpu.pack import Pack, swap_parts
 
-RADICES = {
-    rows * columns: (rows, columns)
-    for rows, columns in [
-        (1, 2),
-        (1, 3),
-        (1, 4),
-        (1, 5),
-        (2, 3),
-        (2, 4),
-        (3, 3),
-        (2, 5),
-        (3, 4),
-        (3, 5),
-        (4, 4),
-        (4, 5),
-        (8, 3),
-        (9, 2),
-        (5, 5),
-    ]
-}
+_FIRST_STAGES = {6: 2, 8: 2, 9: 3, 10: 2, 12: 3, 15: 3, 16: 4, 18: 9, 20: 4, 24: 8, 25: 5}
+RADICES = {n: (rows, n // rows) for n, rows in ({2: 1, 3: 1, 4: 1, 5: 1} | _FIRST_STAGES).items()}
 """The two stages of each length that a pass can take. The longest fills AVX-512's registers."""
 
 
@@ -54,10 +36,10 @@ def butterfly(
 
 
 def _dft(values: Sequence[Pack]) -> Sequence[Pack]:
+    if len(values) == 1:
+        return values
     if len(values) <= 5:
-        return (
-            values if len(values) == 1 else (_two, _three, _four, _five)[len(values) - 2](*values)
-        )
+        return (_two, _three, _four, _five)[len(values) - 2](*values)
     parts = butterfly(len(values), values.__getitem__, in_register)
     return [value for _, value in sorted(item for part in parts for item in part.items())]
 

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import cache
-from itertools import combinations_with_replacement, count
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numba
@@ -23,6 +23,7 @@ from numba.extending import intrinsic
 from recon.nufft.cpu.butterflies import RADICES, butterfly, in_register
 from recon.nufft.cpu.pack import (
     PACK_BYTES,
+    PAIR_BYTES,
     Pack,
     address,
     load,
@@ -78,7 +79,10 @@ def _route(inputs: np.ndarray, outputs: np.ndarray, ahead: np.ndarray, streams: 
 
 @inlined(types.void)
 def transform(route: Any, source: Any, target: Any, ahead: Any, line: Any) -> None:
-    """Transform `source` into `target`, which may be the same, with `line` as work space."""
+    """Transform `source` into `target`, which may be the same, with `line` as work space.
+
+    The route's offsets to prefetch count from `ahead`. Contiguous cells may be their own `line`.
+    """
     kind = ir.FunctionType(ir.VoidType(), [INDEX] * 5).as_pointer()
     code = route.emit("inttoptr", load_index(route, _CODE), kind)
     route.emit("call", code, [one.llvm for one in (route, source, target, ahead, line)])
@@ -103,11 +107,8 @@ def unfold(route: Any, cells: Any, step: Any) -> None:
 @cache
 def _radices(length: int) -> tuple[int, ...]:
     """As few passes as there can be, and as even."""
-    for passes in count(1):
-        choices = combinations_with_replacement(RADICES, passes)
-        if fitting := [radices for radices in choices if math.prod(radices) == length]:
-            return min(fitting, key=sum)
-    raise AssertionError
+    choices = (one for n in (1, 2, 3) for one in combinations_with_replacement(RADICES, n))
+    return min((one for one in choices if math.prod(one) == length), key=lambda r: (len(r), sum(r)))
 
 
 @cache
@@ -158,7 +159,7 @@ def _passes(length: int, route: Any, source: Any, target: Any, ahead: Any, line:
         twiddles = route.table(_twiddles(radix, stride))
         for turn in route.loop(length // radix):
             first = turn + turn // stride * ((radix - 1) * stride) if number else turn
-            roots = twiddles + (turn % stride if number else turn) * (16 * radix)
+            roots = twiddles + (turn % stride if number else turn) * (2 * PAIR_BYTES * radix)
             for some in outputs(number, turn, first):
                 for index, value in some.items():
                     cos, sin = (load_repeated(roots, 2 * index + part) for part in (0, 1))

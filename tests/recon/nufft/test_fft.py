@@ -5,6 +5,7 @@ import pytest
 from recon.nufft.cpu import fft
 from recon.nufft.cpu.pack import empty_packs
 from recon.nufft.grid import GridAxis
+from recon.nufft.operator import MAX_VOXELS_PER_AXIS
 
 
 @pytest.mark.parametrize("has_room", [True, False], ids=["AVX-512", "fewer registers"])
@@ -19,3 +20,8 @@ def test_both_kinds_of_code_give_numpys_fft(monkeypatch, has_room, voxels):
     transform = numba.njit(lambda route, a, b, c: fft._traced(length, route, a, b, a, c))
     transform(fft.to_voxels(axis, np.arange(1)), cells, found, line)
     assert np.abs(found[:voxels] - expected).max() < 1e-4
+
+
+def test_every_allowed_size_has_its_passes():
+    for period in {GridAxis(voxels).period for voxels in range(1, MAX_VOXELS_PER_AXIS + 1)}:
+        assert np.prod(fft._radices(period)) == period

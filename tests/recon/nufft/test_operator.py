@@ -131,7 +131,7 @@ def test_a_call_with_nan_leaves_nothing_in_the_work_space(coils):
     assert np.array_equal(nufft.adjoint(samples, maps), before[1])
 
 
-# Between them their FFTs have every radix, and from one pass to three.
+# Their FFTs have radices of every kind, and from one pass to three.
 @pytest.mark.parametrize("size", [2, 8, 9, 11, 16, 100, 115, 180, 200, 320, 384, 512, 1024])
 @pytest.mark.parametrize("axis", [0, 1, 2])
 def test_long_axes_match_the_exact_sum(size, axis):
