@@ -11,10 +11,7 @@ from recon.result import Result
 from recon.sparse_frames import take_voxels
 from recon.velocity.cine import phase_waveforms
 
-TRUST = 0.8
-"""In the network's direction of the flow, against that which the reconstruction inferred."""
-
-NOISE_RAD = 0.05
+NOISE_RAD = 0.02
 
 
 def with_phase_changes(average: Result, inputs: Array, moments: np.ndarray) -> Result:
@@ -51,7 +48,7 @@ def _shared_correction(changes: np.ndarray, mean: np.ndarray) -> np.ndarray:
     pulse = np.einsum("tev,ev->tv", changes, apart) / strength
     energy = np.square(pulse).sum(axis=0) + np.float32(1e-12)
     explained = energy * strength / (np.square(changes - moved[:, None]).sum(axis=(0, 1)) + 1e-12)
-    clearness = strength / (strength + np.square(shared / 4) + NOISE_RAD**2)
+    clearness = strength / (strength + np.square(shared / 10) + NOISE_RAD**2)
     clearness /= 1 + np.square(energy / len(pulse))  # a pulse larger than its mean scales nothing
     missing = shared - (moved * pulse).sum(axis=0) / energy
-    return TRUST * clearness * np.minimum(explained, 1) ** 4 * missing * pulse
+    return clearness * np.minimum(explained, 1) ** 4 * missing * pulse
