@@ -88,7 +88,7 @@ def fit_background(
     # Streaks in air can be as bright as tissue, but they cancel in a complex average.
     averaged = smooth(thinned)
     floor = NOISE_FLOOR * float(np.median(np.abs(thinned[-1] - averaged[-1])))
-    weight = static_weight(np.abs(averaged).mean(axis=0), magnitude, phases, floor)
+    weight = static_weight(np.abs(averaged).mean(axis=0), magnitude, phases, fit, floor)
     return _fit(thinned, phases, weight, grid, fit, known, find_tissue(magnitude)[1])
 
 
@@ -107,9 +107,9 @@ def fit_offset(
     phases = grid.take(velocity).reshape(-1, 3, *grid.shape).mean(axis=0)
     phases *= np.float32(np.pi / venc_cm_s)
     brightness = grid.take(magnitude).reshape(-1, *grid.shape).mean(axis=0)
-    weight, level = static_weight(brightness, brightness, phases), find_tissue(brightness)[1]
+    weight = static_weight(brightness, brightness, phases, fit)
     images = phasor(_with_first(phases))
-    return _fit(images, phases, weight, grid, fit, np.zeros((4, 4, 4)), level)
+    return _fit(images, phases, weight, grid, fit, np.zeros((4, 4, 4)), find_tissue(brightness)[1])
 
 
 def remove_offset(

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from recon.plumbing.arrays import phasor
+from recon.settings import BackgroundFit
 from recon.velocity.phase_fit import biweight, wrap
 from recon.velocity.polar import angle
 from recon.velocity.static_tissue import find_tissue, over_neighbours, smooth
@@ -45,7 +46,11 @@ LARGE_SHARE = 0.1
 
 
 def static_weight(
-    coherent: np.ndarray, magnitude: np.ndarray, phases: np.ndarray, floor: float = 0
+    coherent: np.ndarray,
+    magnitude: np.ndarray,
+    phases: np.ndarray,
+    fit: BackgroundFit,
+    floor: float = 0,
 ) -> np.ndarray | None:
     """Return each voxel's (z, y, x) float32 weight in the fit, or None if there is no body.
 
@@ -53,6 +58,7 @@ def static_weight(
         coherent: (z, y, x), the magnitude of a local complex average.
         magnitude: (z, y, x), the plain one.
         phases: (map, z, y, x), the wrapped phase differences.
+        fit: `second-order` seeks no slow flow, since stored networks learnt from it as it is.
         floor: the level of noise in `coherent`.
     """
     tissue, level = find_tissue(coherent, floor)
@@ -71,7 +77,9 @@ def static_weight(
     # The local average reaches a voxel into the air, which matters round a thin slab.
     if np.mean((is_air := magnitude < AIR * blurred)[tissue]) > LARGE_SHARE:
         tissue &= ~is_air
-    flow = tissue & _unlike_the_surface(signal * (tissue & (depth > 0)), depth)
+    is_small = fit != "second-order" and np.count_nonzero(depth) < SMALL_BODY
+    inside = tissue & (depth > 0) if is_small else tissue
+    flow = tissue & _unlike_the_surface(signal * inside, depth, is_small)
     if flow.sum() > LARGE_SHARE * tissue.sum():
         tissue &= ~ndimage.binary_dilation(flow) | (depth == 1) & ~flow
     # Phase variance falls with magnitude squared; the cap keeps bright vessels from ruling.
@@ -105,7 +113,7 @@ def _body_depth(tissue: np.ndarray, blurred: np.ndarray, signal: np.ndarray) -> 
     return depth if is_body else None
 
 
-def _unlike_the_surface(signal: np.ndarray, depth: np.ndarray) -> np.ndarray:
+def _unlike_the_surface(signal: np.ndarray, depth: np.ndarray, is_small: bool) -> np.ndarray:
     """Mark the voxels whose phase is far from the linear one that fits the body's outer layer."""
     shell = (depth > 0) & (depth <= 2)
     if shell.sum() < 100:
@@ -123,7 +131,7 @@ def _unlike_the_surface(signal: np.ndarray, depth: np.ndarray) -> np.ndarray:
     z, y, x = (axis.astype(np.float32) for axis in np.ogrid[*map(slice, depth.shape)])
     linear = np.stack([a * z + b * y + c * x + d for a, b, c, d in terms.T.tolist()])
     left = np.linalg.norm(wrap(angle(smooth(signal)) - linear), axis=0)
-    slow = _slow_flow(left, depth) if np.count_nonzero(depth) < SMALL_BODY else None
+    slow = _slow_flow(left, depth) if is_small else None
     return left > max(4 * usual, LEAST_FLOW_RAD) if slow is None else slow
 
 
