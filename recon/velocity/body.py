@@ -77,7 +77,7 @@ def static_weight(
     # The local average reaches a voxel into the air, which matters round a thin slab.
     if np.mean((is_air := magnitude < AIR * blurred)[tissue]) > LARGE_SHARE:
         tissue &= ~is_air
-    is_small = fit != "second-order" and np.count_nonzero(depth) < SMALL_BODY
+    is_small = fit != "second-order" and int(np.count_nonzero(depth)) < SMALL_BODY
     inside = tissue & (depth > 0) if is_small else tissue
     flow = tissue & _unlike_the_surface(signal * inside, depth, is_small)
     if flow.sum() > LARGE_SHARE * tissue.sum():
