@@ -10,7 +10,7 @@ import recon
 from accel_study import infer, load_model
 from accel_study.networks.devices import place
 from accel_study.three_point.paper_network import BLOCK, PaperDesign
-from accel_study.three_point.prediction import predict_velocity
+from accel_study.three_point.prediction import predict
 from accel_study.three_point.recipe import ThreePointRecipe
 from recon.simulation import TEST_SEEDS, Protocol, simulate_subject
 
@@ -36,12 +36,12 @@ def main(matrix: int = 320, device: str = "cpu", whole: bool = False) -> None:
     paper = replace(model, network=network, recipe=ThreePointRecipe(network=PaperDesign()))
     part = full if whole else full[:, :BLOCK, :BLOCK]
     for name, mixed in (("bfloat16", True), ("float32", False)):
-        predict_velocity(full[:, :BLOCK, :BLOCK, :BLOCK], paper, mixed_precision=mixed)
-        theirs = seconds(predict_velocity, part, paper, mixed_precision=mixed)
+        predict(full[:, :BLOCK, :BLOCK, :BLOCK], paper, mixed_precision=mixed)
+        theirs = seconds(predict, part, paper, mixed_precision=mixed)
         theirs *= full.size / part.size
         print(f"{name}, paper: {theirs:.1f} s")
         for accel, encodes in ((1, full), (6, fast)):
-            ours = seconds(predict_velocity, encodes, model, mixed_precision=mixed)
+            ours = seconds(predict, encodes, model, mixed_precision=mixed)
             print(f"{name}, default at {accel}×: {ours:.2f} s, {theirs / ours:.1f}× faster")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from recon.geometry import Geometry
 from recon.plumbing.arrays import Array
 
-VOLUMES = ("magnitude", "velocity", "angiogram", "three_point_input", "image")
+VOLUMES = ("magnitude", "velocity", "angiogram", "three_point_input", "image", "uncertainty")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,8 @@ class Result:
         attributes: text and numbers that say how it was made: the settings, `source`,
             `cardiac_cycle_s` if the scan has an ECG, and figures named `quality_...`.
         average: a cine's one-frame result from all its spokes. See `time_average`.
+        uncertainty: (frame, z, y, x) float32 in cm/s, the RMS error of a velocity component that
+            a network expects of itself. In an `llr` cine only `average` has it.
     """
 
     geometry: Geometry
@@ -38,6 +40,7 @@ class Result:
     venc_cm_s: float | None = None
     attributes: Mapping[str, Any] = field(default_factory=dict)
     average: "Result | None" = None
+    uncertainty: Array | None = None
 
     @property
     def frame_count(self) -> int:

@@ -28,12 +28,14 @@ class Blood:
         mask: the mask's own voxels, less any with no signal.
         magnitude: (voxel,), the mean over the frames.
         velocity: (voxel, frame, 3) in cm/s, along the world's x, y and z.
+        is_voxel_mean: a network has taken partial volume out of the velocities already.
     """
 
     voxels: Voxels
     mask: Voxels
     magnitude: np.ndarray
     velocity: np.ndarray
+    is_voxel_mean: bool = False
 
     @cached_property
     def mean_velocity(self) -> np.ndarray:
@@ -74,7 +76,8 @@ def read_blood(result: Result, mask: np.ndarray) -> Blood:
     masked = masked.subset(signal > MIN_SIGNAL * bright)
     if len(np.unique(labels := mask[tuple(masked.zyx.T)])) > 1:
         masked = with_walls(masked, labels, velocity[voxels.find(masked.zyx)].mean(axis=1))
-    return Blood(voxels, masked, magnitude, velocity)
+    is_voxel_mean = bool(result.attributes.get("velocity_is_voxel_mean"))
+    return Blood(voxels, masked, magnitude, velocity, is_voxel_mean)
 
 
 def _checked_voxels(mask: np.ndarray, result: Result) -> Voxels:

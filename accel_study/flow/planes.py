@@ -104,8 +104,9 @@ def cut_planes(blood: Blood, tree: VesselTree) -> Iterator[Cuts]:
         area, flow, peak, beyond, sensitivity, width, signal = map(
             np.array, zip(*rows, strict=True)
         )
-        thin = tissue.thin_vessel_factor(line.points_mm[line.planes], signal, width)
-        flow, beyond, sensitivity = flow * thin[:, None], beyond * thin, sensitivity * thin
+        if not blood.is_voxel_mean:
+            thin = tissue.thin_vessel_factor(line.points_mm[line.planes], signal, width)
+            flow, beyond, sensitivity = flow * thin[:, None], beyond * thin, sensitivity * thin
         yield Cuts(np.array(line.planes), area, flow, peak, beyond, sensitivity, width)
         first += count
 
@@ -131,7 +132,7 @@ def _cut(
     through = blood.velocity[voxels] @ normal.astype(np.float32)
     signal = blood.magnitude[voxels]
     centre = centre_signal(signal, through, area * inside)
-    weight = area * signal / centre / MM2_PER_CM2
+    weight = area * (1 if blood.is_voxel_mean else signal / centre) / MM2_PER_CM2
     flow, mean = weight @ through, through.mean(axis=1)
     reliable = through[in_plane & (signal >= signal[in_plane].max() / 2)]
     # One voxel serves every frame: each frame's own maximum would be that of its noise.

@@ -21,12 +21,15 @@ class Batches(Dataset[list[Tensor]]):
         recipe = task.recipe
         self.per_subject = recipe.batches_per_subject if training else recipe.validation_batches
         self.per_epoch = self.per_subject * len(subjects)
+        # A whole head has far more vessels to learn from than a crop, but is still one person.
+        sizes = np.sqrt([task.voxel_count(subject) for subject in subjects])
+        self.chances = sizes / sizes.sum()
 
     def __getitem__(self, number: int) -> list[Tensor]:
         recipe = self.task.recipe
         rng = np.random.default_rng([recipe.seed, self.training, number])
         if self.training and recipe.mix_subjects:
-            chosen = rng.integers(len(self.subjects), size=recipe.batch)
+            chosen = rng.choice(len(self.subjects), recipe.batch, p=self.chances)
         else:
             epoch, step = divmod(number, self.per_epoch)
             order = np.random.default_rng([recipe.seed, 2, epoch]).permutation(len(self.subjects))

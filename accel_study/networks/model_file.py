@@ -17,7 +17,8 @@ from accel_study.networks.recipe import Recipe, find_shipped
 from recon.plumbing.errors import InputError
 from recon.plumbing.outputs import atomic
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has a 3-point network with fewer inputs and outputs."""
 MODEL_FILE = "model.safetensors"
 
 
@@ -78,7 +79,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     if checksum(tensors, metadata["radial_flow"]) != metadata.get("sha256"):
         raise InputError(f"{path}: is damaged: its contents do not match their checksum")
     about = json.loads(metadata["radial_flow"])
-    if (version := about["format_version"]) != FORMAT_VERSION:
+    if (version := about["format_version"]) not in (1, FORMAT_VERSION):
         raise InputError(f"{path}: has format version {version}; upgrade radial-flow to read it")
     return tensors, about | {"sha256": metadata["sha256"]}
 
@@ -126,13 +127,17 @@ def read_model(name_or_path: str | Path, recipe_type: type[Recipe], device: str 
     if task != wanted:
         raise InputError(f"{path}: is a {task} model, and a {wanted} model is needed")
     recipe = recipe_type.from_fields(about["recipe"], path)
-    network = load_network(recipe, weights, path, device)
+    network = load_network(recipe, weights, path, device, about["format_version"])
     trained_on = tuple(about["trained_on"])
     return Model(network, recipe, path, about["sha256"], trained_on, about["training"])
 
 
 def load_network(
-    recipe: Recipe, weights: Mapping[str, Tensor], origin: Path, device: str
+    recipe: Recipe,
+    weights: Mapping[str, Tensor],
+    origin: Path,
+    device: str,
+    version: int = FORMAT_VERSION,
 ) -> nn.Module:
     """Build the recipe's network around `weights`, which came from the file `origin`."""
     if not all(tensor.isfinite().all() for tensor in weights.values()):
@@ -140,7 +145,9 @@ def load_network(
     with torch.random.fork_rng(devices=[]):
         network = recipe.network.build()
     try:
-        network.load_state_dict(weights)
-    except RuntimeError as error:
+        network.load_state_dict(
+            recipe.network.upgraded(weights, network) if version == 1 else weights
+        )
+    except (KeyError, RuntimeError) as error:
         raise InputError(f"{origin}: its weights do not fit the network it describes") from error
     return place(network, choose_device(device)).eval()

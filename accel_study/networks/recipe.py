@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import pydantic
 from pydantic import Field
-from torch import nn
+from torch import Tensor, nn
 
 from accel_study.shipped import shipped_path
 from recon.plumbing.errors import InputError
@@ -19,6 +19,10 @@ class Architecture(pydantic.BaseModel, extra="forbid", frozen=True):
     def build(self) -> nn.Module:
         """Make the network, with random weights."""
         raise NotImplementedError
+
+    def upgraded(self, weights: Mapping[str, Tensor], network: nn.Module) -> Mapping[str, Tensor]:
+        """Make the weights of a file of format 1 fit today's `network`, with the same outputs."""
+        return weights
 
 
 class Recipe(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
@@ -45,6 +49,9 @@ class Recipe(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=Fals
         folds: the number of groups for cross-validation.
         fold: the group to hold out, from 1; None keeps the training set's own splits.
     """
+
+    inherited: ClassVar[tuple[str, ...]] = ()
+    """The fields that fine-tuning takes from the starting model, unless they are given."""
 
     format_version: int = Field(1, ge=1, le=1)
     task: str

@@ -51,6 +51,14 @@ class Task(ABC):
         return read_model(name_or_path, cls.recipe_type, "cpu")
 
     @abstractmethod
+    def prepare(self, subject: Any) -> None:
+        """Work out, once, what drawing blocks needs to know of a whole subject."""
+
+    @abstractmethod
+    def voxel_count(self, subject: Any) -> int:
+        """The size of a subject's images."""
+
+    @abstractmethod
     def draw_block(
         self, subject: Any, rng: np.random.Generator, augment: bool
     ) -> tuple[Tensor, ...]:

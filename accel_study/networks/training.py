@@ -17,6 +17,7 @@ from accel_study.networks.model_file import MODEL_FILE, Model, read_model, write
 from accel_study.networks.recipe import Recipe, read_recipe_fields
 from accel_study.networks.splits import split_subjects
 from accel_study.networks.task import Task, TrainingSubject
+from recon.plumbing.console import progress
 from recon.plumbing.errors import InputError
 from recon.plumbing.locks import reserved_folder
 from recon.plumbing.outputs import RUN_RECORD, atomic, claim_folder
@@ -56,6 +57,9 @@ def train(
         _claim(output, settings, splits, start, overwrite)
         if not (output / MODEL_FILE).exists():
             task = task_type(settings, splits["train"])
+            # Done now, the loader processes of a GPU run share this instead of each repeating it.
+            for subject in progress([*splits["train"], *splits["validation"]], "Preparing"):
+                task.prepare(subject)
             with torch.random.fork_rng():
                 torch.manual_seed(settings.seed)
                 network = start.network if start else settings.network.build()
@@ -78,6 +82,7 @@ def _resolve(
         fields["start_from"] = str(fields["start_from"])
         start = task_type.load_start(fields["start_from"])
         fields["network"] = start.recipe.network
+        fields = {key: getattr(start.recipe, key) for key in start.recipe.inherited} | fields
     return task_type, task_type.recipe_type.from_fields(fields, name), start
 
 

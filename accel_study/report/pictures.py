@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, to_rgb
@@ -140,25 +139,3 @@ def _blend(counts: Mapping[str, np.ndarray]) -> np.ndarray:
     total = sum(counts.values(), np.zeros(1))[..., None]
     ink = sum(count[..., None] * (1 - np.array(to_rgb(colour))) for colour, count in counts.items())
     return 1 - ink / np.maximum(total, 1) * (1 - 0.5**total)
-
-
-@journal_style()
-def scan_time_figure(table: pd.DataFrame) -> Figure:
-    """RMSE with its interval against scan time, a panel for each thing compared against."""
-    figure = new_figure(2.6)
-    groups = table.groupby("against", sort=False)
-    panels = figure.subplots(1, len(groups), squeeze=False, sharey=True)[0]
-    for axes, (against, rows) in zip(panels, groups, strict=True):
-        for points, colour, marker in ((3, BLUE, "o"), (4, VERMILION, "s")):
-            name = f"rmse_{points}_point_venc"
-            band = rows[f"{name}_low"], rows[f"{name}_high"]
-            axes.fill_between(rows["scan_time"], *band, color=colour, alpha=0.15, linewidth=0)
-            axes.plot(
-                rows["scan_time"], rows[name], marker=marker, color=colour, label=f"{points}-point"
-            )
-        axes.set(title=f"Against the {against}", xlabel="Scan time (full 4-point scan = 1)")
-        axes.set_xlim(left=0)
-    panels[0].set_ylim(bottom=0)
-    panels[0].set_ylabel("RMSE (venc)")
-    panels[0].legend()
-    return figure

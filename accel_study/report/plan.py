@@ -97,7 +97,7 @@ class Plan:
             return folds
         model, accels = self.design.model, self.design.accels
         probes = [
-            *self.design.probes(),
+            *self.design.probes(with_companions=True),
             *self.equal_time().values(),
             self.slices(),
             self.slices(model),

@@ -1,6 +1,7 @@
 """The sections on voxel velocities: the 3-point paper's, and our additions."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,10 @@ from accel_study.report.plan import (
     weight_folder,
 )
 from accel_study.statistics import interval_table
+from accel_study.sweep.equal_time import equal_time_figure, equal_time_table
 from accel_study.sweep.figure import AGAINST, acceleration_figure
 from accel_study.sweep.metrics import CURVE, METRICS, POINT, labels
-from accel_study.sweep.model_ref import ModelRef
+from accel_study.sweep.model_ref import ModelRef, footnote
 from accel_study.sweep.samples import FOUR_POINT, INDEPENDENT, REFERENCE, THREE_POINT, TRUTH
 
 
@@ -182,11 +184,17 @@ def equal_time(found: Findings) -> Section:
             errors["rmse_4_point_venc"] = four["rmse_venc"].array
             rows.append(pd.DataFrame({"subject": four["subject"], **point, **errors}))
     table = interval_table(pd.concat(rows), list(point), list(errors))
+    design = plan.design
+    curves = equal_time_table(
+        partial(found.scores, design.probes(with_companions=True)), design.judge
+    )
+    note = footnote(design.models + design.companions, found.simulated)
     return Section(
         "Equal scan time",
         "Three encodes take 0.75 of the time of four, so 3-point at R stands against 4-point at "
         "R / 0.75. The reference shares spokes and noise with both, which flatters low R.",
-        figures={"equal_time": found.noted(pictures.scan_time_figure(table))},
+        figures={"equal_time": equal_time_figure(curves, note)},
+        details={"equal_time_curves": curves},
         tables={"equal_time": Table(table, "Scan time is a share of the full 4-point scan's.")},
     )
 

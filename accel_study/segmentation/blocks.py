@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
+from accel_study.networks.chance import log_uniform
 from accel_study.networks.tiling import block_around
-from accel_study.segmentation.chance import log_uniform
 from accel_study.segmentation.images import Images
 from accel_study.segmentation.subjects import MaskedSubject
 from accel_study.segmentation.survey import Levels, Survey

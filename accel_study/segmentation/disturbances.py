@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from accel_study.segmentation.chance import log_uniform, random_field, random_region
+from accel_study.networks.chance import log_uniform, random_field, random_region
 from accel_study.segmentation.images import Images
 from recon.velocity.angiogram import angiogram
 

@@ -13,6 +13,9 @@ from recon.result import Result
 from recon.velocity.angiogram import angiogram
 from recon.velocity.background import remove_offset
 
+LEAST_SCORE = 2.0
+"""A network's speed counts from so many of its own SDs, and in full from one more."""
+
 
 @dataclass(frozen=True, eq=False)
 class Images:
@@ -45,6 +48,11 @@ class Images:
             raise InputError("has no angiogram, which needs a scan with velocities")
         average, geometry = result.time_average, result.geometry
         alone = cls.of_angiogram(average.volumes["angiogram"][0], geometry)
+        if average.uncertainty is not None:
+            # With the noise gone, the faintest residue would stand out like a vessel.
+            velocity, doubt = average.volumes["velocity"][0], average.uncertainty[0] + 1e-20
+            score = np.sqrt(np.einsum("czyx,czyx->zyx", velocity, velocity)) / doubt
+            alone = cls(alone.angiogram * np.clip(score - LEAST_SCORE, 0, 1))
         if "model_identity" in result.attributes:
             return replace(alone, is_denoised=True)
         if average.velocity is None or result.venc_cm_s is None:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from accel_study.networks.chance import log_uniform, random_field, random_region
 from accel_study.segmentation.blocks import Block
-from accel_study.segmentation.chance import log_uniform, random_field, random_region
 from accel_study.segmentation.images import Images
 from accel_study.segmentation.survey import Levels
 from recon.velocity.angiogram import angiogram

@@ -7,18 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from accel_study.networks.chance import log_uniform
 from accel_study.networks.model_file import Model
 from accel_study.networks.task import Task
 from accel_study.segmentation import disturbances, inference, shapes, subjects
 from accel_study.segmentation.blocks import Block, UnpackedSubject
 from accel_study.segmentation.cell_network import CellDesign
-from accel_study.segmentation.chance import log_uniform
 from accel_study.segmentation.features import cube_indices, describe
 from accel_study.segmentation.images import Images
 from accel_study.segmentation.recipe import SegmentationRecipe
 from accel_study.segmentation.subjects import MaskedSubject
 from accel_study.segmentation.survey import Survey
-from recon.plumbing.console import progress
 
 LEVEL_RANGE = (0.6, 2.0)
 """Brighter or fainter vessels elsewhere in a volume change its vessel level by this much."""
@@ -36,9 +35,7 @@ class SegmentationTask(Task):
     def __init__(self, recipe: SegmentationRecipe, training: Sequence[MaskedSubject]) -> None:
         super().__init__(recipe, training)
         self._in_cells = isinstance(recipe.network, CellDesign)
-        self._unpacked = {
-            subject.name: UnpackedSubject.of(subject) for subject in progress(training, "Reading")
-        }
+        self._unpacked: dict[str, UnpackedSubject] = {}
 
     @staticmethod
     def find_subjects(dataset: Path) -> Sequence[MaskedSubject]:
@@ -47,6 +44,17 @@ class SegmentationTask(Task):
     @classmethod
     def load_start(cls, name_or_path: str | Path) -> Model:
         return inference.load_segmenter(name_or_path, "cpu")
+
+    def prepare(self, subject: MaskedSubject) -> None:
+        self._unpack(subject)
+
+    def voxel_count(self, subject: MaskedSubject) -> int:
+        return self._unpack(subject).mask.size
+
+    def _unpack(self, subject: MaskedSubject) -> UnpackedSubject:
+        if subject.name not in self._unpacked:
+            self._unpacked[subject.name] = UnpackedSubject.of(subject)
+        return self._unpacked[subject.name]
 
     def draw_block(
         self, subject: MaskedSubject, rng: np.random.Generator, augment: bool
@@ -95,9 +103,7 @@ class SegmentationTask(Task):
         return Block(images, turned(mask), levels._replace(vessel=vessel))
 
     def _cut(self, subject: MaskedSubject, rng: np.random.Generator, augment: bool) -> Block:
-        if subject.name not in self._unpacked:
-            self._unpacked[subject.name] = UnpackedSubject.of(subject)
-        return self._unpacked[subject.name].cut(
+        return self._unpack(subject).cut(
             rng,
             self.recipe.block,
             at_vessel=rng.random() < self.recipe.vessel_share,

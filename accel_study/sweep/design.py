@@ -37,6 +37,7 @@ class SweepDesign:
         seeds: of the subsampling.
         fraction: of the angiogram's voxels that make the vessel mask.
         judge: `REFERENCE`, `INDEPENDENT` or `TRUTH`: what the summary and Figure 5 compare with.
+        companions: further models, for the figure of equal scan time alone.
     """
 
     models: tuple[ModelRef, ...]
@@ -45,6 +46,7 @@ class SweepDesign:
     seeds: tuple[int, ...]
     fraction: float
     judge: str
+    companions: tuple[ModelRef, ...] = ()
 
     @classmethod
     def of(
@@ -73,9 +75,10 @@ class SweepDesign:
             )
         models = tuple(dict.fromkeys(map(ModelRef.of, _listed(model))))
         _require_names("model", [one.name for one in models])
-        for one in models:
+        companions = (ModelRef.of("four-point"),) if is_papers and model == "default" else ()
+        for one in (*models, *companions):
             one.refuse_known(subjects)
-        return cls(models, ways, accels, seeds, fraction, judge)
+        return cls(models, ways, accels, seeds, fraction, judge, companions)
 
     @property
     def model(self) -> ModelRef:
@@ -108,10 +111,10 @@ class SweepDesign:
         """A seed is scanned with a pulse if it is to be cut into frames."""
         return subject.with_pulse() if self.settings.frames > 1 else subject
 
-    def probes(self) -> list[Probe]:
+    def probes(self, with_companions: bool = False) -> list[Probe]:
         """The velocity samples of every combination, the same for every subject."""
-        probes = []
-        for way, seed, r, model in product(self.methods, self.seeds, self.accels, self.models):
+        probes, models = [], self.models + self.companions * with_companions
+        for way, seed, r, model in product(self.methods, self.seeds, self.accels, models):
             is_apart = self.judge == INDEPENDENT and r >= HELD_OUT_ACCEL
             measure: Any = independent_samples if is_apart else samples
             probes.append(Probe(measure, r, way, (model,), seed=seed, is_independent=is_apart))

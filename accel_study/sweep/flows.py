@@ -9,7 +9,7 @@ import pandas as pd
 from accel_study import flow as vessels
 from accel_study import segmentation
 from accel_study.cohort.subject import Subject
-from accel_study.sweep.metrics import labels
+from accel_study.sweep.metrics import labels, scan_time
 from accel_study.sweep.model_ref import ModelRef
 from accel_study.sweep.probes import Arrays, Probe
 from accel_study.sweep.samples import FOUR_POINT, THREE_POINT
@@ -30,10 +30,10 @@ def flows(trial: Trial, model: ModelRef, segmenter: ModelRef) -> Arrays:
         flow = reference if is_reference else flow_on_planes(reference, trial.four_point, mask)
         trial.shared["pairs"] = paired(reference, flow)
     inferred = paired(reference, flow_on_planes(reference, trial.inferred(model), mask))
-    share = 3 / baseline.encodes if model.encodes == 3 else 1
+    share = scan_time(trial.run.accel, [model], baseline.encodes)
     table = pd.concat(
         [
-            inferred.assign(kind=THREE_POINT, scan_time=share / trial.run.accel),
+            inferred.assign(kind=THREE_POINT, scan_time=share),
             trial.shared["pairs"].assign(kind=FOUR_POINT, scan_time=1 / trial.run.accel),
         ]
     )

@@ -1,13 +1,16 @@
 """Slope, R² and RMSE of sampled velocities."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from accel_study.statistics import regress, rmse
+from accel_study.sweep.model_ref import ModelRef
 from accel_study.sweep.probes import Arrays, Probe
-from accel_study.sweep.samples import FOUR_POINT, REFERENCE, THREE_POINT
+from accel_study.sweep.samples import ENCODES, FOUR_POINT, REFERENCE, THREE_POINT
 
 COMPONENTS = ("x", "y", "z")
 METRICS = ("slope", "r2", "rmse_venc", "residual_venc")
@@ -29,12 +32,25 @@ def labels(probe: Probe, kind: str, subsampling: str) -> dict[str, Any]:
     }
 
 
+def scan_time(accel: float, models: Sequence[ModelRef], encodes: ArrayLike) -> float:
+    """As a share of the full scan, which has so many encodes. A 3-point model needs three."""
+    is_three_point = any(model.encodes == 3 for model in models)
+    return float(np.divide(3, encodes) if is_three_point else 1) / accel
+
+
 def score(
     found: Iterable[tuple[str, Probe, Arrays]], subsampling: str, against: str = REFERENCE
 ) -> pd.DataFrame:
     """The rows of `metrics.csv`, for the subjects' samples that have `against`."""
     table = pd.DataFrame(
-        {"subject": subject, **labels(probe, kind, subsampling), **row}
+        {
+            "subject": subject,
+            **labels(probe, kind, subsampling),
+            **row,
+            "scan_time": scan_time(
+                probe.accel, probe.models[: kind == THREE_POINT], arrays[ENCODES]
+            ),
+        }
         for subject, probe, arrays in found
         for kind in (THREE_POINT, FOUR_POINT)
         if kind in arrays and against in arrays

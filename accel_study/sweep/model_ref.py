@@ -50,11 +50,16 @@ class ModelRef:
             identity = digest(model.version, model.name, code_version(model.predict))
             return cls(model, loader, identity, model.name, "", model.learnt_from, model.encodes)
         if isinstance(model, Model):
-            return cls(model, loader, model.identity, model.name, model.notice, _known_to(model))
+            return cls._of_loaded(model, loader, model)
         loaded = loader(model, "cpu")
         # A shipped model keeps its name, even beside a user's folder that has the same.
         source = str(Path(model).absolute() if loaded.path.is_relative_to(model) else model)
-        return cls(source, loader, loaded.identity, loaded.name, loaded.notice, _known_to(loaded))
+        return cls._of_loaded(source, loader, loaded)
+
+    @classmethod
+    def _of_loaded(cls, source: str | Model, loader: Loader, model: Model) -> Self:
+        about = (model.identity, model.name, model.notice, _known_to(model))
+        return cls(source, loader, *about, getattr(model.recipe, "encodes", 3))
 
     def load(self, device: str) -> Model:
         assert not isinstance(self.source, Network)
@@ -107,9 +112,9 @@ def _known_to(model: Model) -> frozenset[str]:
 
 
 def shipped_cohort(model: Path) -> Path:
-    """The manifest of a shipped model's subjects. A variant, NAME-1x say, may share NAME's."""
+    """The manifest of a shipped model's subjects. One that has none shares the default's."""
     own = model.parent / "cohorts" / f"{model.stem}.yaml"
-    return own if own.is_file() else own.with_stem(model.stem.rpartition("-")[0])
+    return own if own.is_file() else own.with_stem("default")
 
 
 @lru_cache(maxsize=16)

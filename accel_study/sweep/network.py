@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,4 +47,6 @@ class Network:
             angiogram(result.magnitude[frame], one, result.venc_cm_s)
             for frame, one in enumerate(velocity)
         ]
-        return replace(result, velocity=velocity, angiogram=np.stack(vessels), average=None)
+        made_by = {"model_name": self.name, "model_identity": self.version, "model_notice": ""}
+        changes: dict[str, Any] = {"attributes": {**result.attributes, **made_by}, "average": None}
+        return replace(result, velocity=velocity, angiogram=np.stack(vessels), **changes)

@@ -17,6 +17,7 @@ from accel_study.networks.model_file import Model
 from accel_study.segmentation.inference import load_segmenter
 from accel_study.statistics import interval_table
 from accel_study.sweep.design import PAPER_ACCELS, Methods, Models, Seeds, SweepDesign
+from accel_study.sweep.equal_time import equal_time_figure, equal_time_table
 from accel_study.sweep.figure import AGAINST, acceleration_figure
 from accel_study.sweep.flow_figure import flow_figure
 from accel_study.sweep.flows import flow_probe, flow_table
@@ -104,7 +105,7 @@ def run_sweep(
         options |= asdict(requirement) | {"segmentation_model": segmenter.identity}
     with reserved_folder(output):
         cohort.claim(output, options, overwrite=overwrite)
-        plan = _ForEveryone([*design.probes(), *flow_probes])
+        plan = _ForEveryone([*design.probes(with_companions=True), *flow_probes])
         job = ProbeJob(output.absolute(), plan, design.methods, fraction)
         outcome = run_job(job, list(map(design.scanned, tests)), workers)
         if not outcome.finished:
@@ -115,8 +116,15 @@ def run_sweep(
         tables = {TABLES[against]: table for against, table in scores.items() if len(table)}
         judged = scores[design.judge]
         tables["summary"] = interval_table(judged, POINT, METRICS).assign(against=design.judge)
-        note = footnote(design.models, any(subject.is_simulated for subject in tests))
+        simulated = any(subject.is_simulated for subject in tests)
+        note = footnote(design.models, simulated)
         figures = {"figure5": acceleration_figure(judged, note, AGAINST[design.judge])}
+        every = design.probes(with_companions=True)
+        tables["equal_time"] = equal_time_table(
+            lambda against: score(_stored(outcome, every), way, against), design.judge
+        )
+        everyone = footnote(design.models + design.companions, simulated)
+        figures["equal_time"] = equal_time_figure(tables["equal_time"], everyone)
         if flow_probes:
             tables["flows"] = pairs = flow_table(_stored(outcome, flow_probes), way)
             sets, percent = requirement.sets(pairs), requirement.tolerance_percent

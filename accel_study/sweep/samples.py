@@ -9,11 +9,15 @@ from recon.plumbing.errors import InputError
 
 THREE_POINT, FOUR_POINT = "3-point", "4-point"
 REFERENCE, INDEPENDENT, TRUTH = "reference", "independent", "truth"
+ENCODES = "encodes"
 MIN_PULSE_SLOPE = 0.1
 
 
 def samples(trial: Trial, model: ModelRef | None = None) -> Arrays:
-    """Return (3, sample) velocities in venc. Any model's are under `THREE_POINT`."""
+    """Return (3, sample) velocities in venc. Any model's are under `THREE_POINT`.
+
+    `ENCODES` is how many the scan has.
+    """
     baseline, venc = trial.baseline, trial.four_point.venc_cm_s
     results = {REFERENCE: baseline.reference, FOUR_POINT: trial.four_point}
     if model:
@@ -21,7 +25,8 @@ def samples(trial: Trial, model: ModelRef | None = None) -> Arrays:
     found = {name: in_mask(r.velocity, baseline.mask) for name, r in results.items()}
     if baseline.truth:
         found[TRUTH] = _true_velocity(baseline, found[REFERENCE])
-    return {name: velocity / venc for name, velocity in found.items()}
+    in_venc = {name: velocity / venc for name, velocity in found.items()}
+    return in_venc | {ENCODES: np.array(baseline.encodes)}
 
 
 def independent_samples(trial: Trial, model: ModelRef) -> Arrays:

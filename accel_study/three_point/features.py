@@ -3,7 +3,7 @@
 A velocity splits into its common mode, the mean of vx, vy and vz, and each component's deviation
 from that. The encodes' phase differences give the deviations exactly. Two things hint at the
 common mode: the phase that the encodes share, which the background disturbs, and the
-conservation of blood.
+conservation of blood. The shared phase is also taken against a reference: encode 0 or its stand-in.
 """
 
 import math
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from accel_study.three_point.sparse import Neighbours, with_blank
 
-CHANNELS = 18
+CHANNELS = 24
 
 REACH = 8
 """How many voxels away a voxel can still change another's features."""
@@ -66,6 +66,7 @@ class Features(NamedTuple):
         flux: the deviations times the magnitude. Streaks of static tissue nearly cancel in it.
         conserving: roughly the common mode that makes the flow free of divergence, in venc.
         real, imaginary: the parts of each encode less their mean, compressed.
+        referenced: (5, voxel), five ways in which the reference shows the common mode.
     """
 
     channels: Tensor
@@ -75,17 +76,18 @@ class Features(NamedTuple):
     conserving: Tensor
     real: Tensor
     imaginary: Tensor
+    referenced: Tensor
 
 
 def describe(encodes: Tensor, presence: Tensor, neighbours: Neighbours) -> Features:
     """Work out the features of a sparse set of voxels.
 
     Args:
-        encodes: (voxel, 3) complex, demodulated.
+        encodes: (voxel, 4) complex, demodulated, with the reference last.
         presence: (voxel,), from 0 to 1: how much each voxel counts for its neighbours.
         neighbours: of the voxels.
     """
-    phases = Phases(*(part[0] for part in Phases.of(encodes.T[None])))
+    phases = Phases(*(part[0] for part in Phases.of(encodes.T[None, :3])))
     flux, power = phases.deviations * phases.magnitude, phases.magnitude.square()
     divergence = _divergence(flux * presence, neighbours)
     before, after = (
@@ -97,6 +99,19 @@ def describe(encodes: Tensor, presence: Tensor, neighbours: Neighbours) -> Featu
     conserving = (after - before) * dimming
     real = (phases.real - phases.mean_real).mul_(2 * compression)
     imaginary = (phases.imaginary - phases.mean_imaginary).mul_(2 * compression)
+    reference = encodes.T[3:]
+    beyond = aliased(phases.shared - reference.angle() / math.pi)
+    # Where a component wraps, the deviations jump and all three phases seem to turn by half a turn.
+    folded = beyond - beyond.round()
+    apart = [reference.real - phases.mean_real, reference.imag - phases.mean_imaginary]
+    referenced = torch.cat(
+        [
+            4 * beyond,
+            4 * folded,
+            4 * beyond * phases.magnitude,
+            *(2 * compression * torch.cat(apart))[:, None],
+        ]
+    )
     channels = [
         real,
         imaginary,
@@ -108,9 +123,19 @@ def describe(encodes: Tensor, presence: Tensor, neighbours: Neighbours) -> Featu
         2 * phases.shared * trust,
         2 * conserving,
         2 * (after + before - divergence) * dimming,
+        referenced[:2] * trust,
+        referenced[2:] * 0.7,
+        2 * reference.abs() * compression - 1.2,
     ]
     table = torch.cat(channels).T.contiguous()
-    return Features(table, phases.deviations, phases.shared, flux, conserving, real, imaginary)
+    return Features(
+        table, phases.deviations, phases.shared, flux, conserving, real, imaginary, referenced
+    )
+
+
+def aliased(velocity: Tensor) -> Tensor:
+    """Wrap into ±venc, as a phase difference does."""
+    return velocity.sub((velocity / 2).round_(), alpha=2)
 
 
 def _mean(encodes: Tensor) -> Tensor:

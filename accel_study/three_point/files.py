@@ -29,8 +29,8 @@ from recon.result import Result
 from recon.sparse_frames import SparseFrames
 from recon.velocity.cine import Part
 
-BYTES_PER_VOXEL = 44
-"""Three complex encodes, three velocities, the magnitude and the angiogram."""
+BYTES_PER_VOXEL = 48
+"""Three complex encodes, three velocities, the magnitude, the angiogram and the uncertainty."""
 
 PAPER_VOXEL_MM = 220 / 320
 """The authors' training files hold no geometry, so they get that of their paper."""
@@ -45,7 +45,7 @@ def infer_file(
     correct_background: bool = False,
     overwrite: bool = False,
 ) -> None:
-    """Write the 3-point result of a result file or a training file, holding one frame at a time.
+    """Write a network's result for a result file or a training file, a frame at a time.
 
     See `infer` for the arguments. `overwrite` allows replacing a different earlier result.
     """
@@ -53,7 +53,7 @@ def infer_file(
     loaded = model if isinstance(model, Model) else load_model(model)
     with open_input(source) as result, reserved_file(output):
         with naming(source):
-            require_input(result)
+            require_input(result, loaded)
         stamp = {"inferred_from": digest(file_identity(source), venc_cm_s)}
         expected = stamp | model_attributes(loaded, correct_background)
         claim_file(

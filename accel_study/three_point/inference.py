@@ -1,4 +1,4 @@
-"""3-point velocities of a whole result."""
+"""A network's velocities for a whole result."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -6,11 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from accel_study.networks.model_file import Model
-from accel_study.three_point.cine import with_phase_changes
+from accel_study.three_point.cine import with_phase_changes, with_velocity_changes
+from accel_study.three_point.doubts import doubts
 from accel_study.three_point.loading import load_model
-from accel_study.three_point.prediction import predict_velocity
+from accel_study.three_point.prediction import predict
+from accel_study.three_point.reference import rebuilt_encodes
+from accel_study.three_point.shared_moment import usable
+from accel_study.three_point.stages import Prediction
 from recon.formats.parameters.units import VENC
 from recon.plumbing.console import progress
 from recon.plumbing.errors import InputError
@@ -25,9 +30,12 @@ from recon.velocity.encoding import REFERENCED, three_point_encodes, three_point
 from recon.velocity.measure import VelocityField
 from recon.velocity.slabs import for_each_slab
 from recon.velocity.unwrap import Wraps
+from recon.velocity.vessel_graph import local_mean
 
 PRESCALED = "three_point_input_is_scaled"
 """Marks a result read from a training file, whose image the paper's network takes as it is."""
+
+JET_VENC = 0.55
 
 STALE = (
     "quality_aliased_share",
@@ -36,8 +44,10 @@ STALE = (
     "quality_vessel_noise_cm_s",
     "quality_vnr",
     "quality_snr",
+    "quality_model_uncertainty",
+    "model_warning",
 )
-"""Figures that describe the 4-point velocities, and must not pass for the 3-point ones'."""
+"""What describes the input's velocities, and must not pass for the network's."""
 
 
 def infer(
@@ -47,13 +57,14 @@ def infer(
     venc_cm_s: float | str | None = None,
     correct_background: bool = False,
 ) -> Result:
-    """Return `result` with the velocity, magnitude and angiogram that encodes 1 to 3 give.
+    """Return `result` with the velocity, magnitude and angiogram that a network gives.
 
+    A 3-point model reads encodes 1 to 3 alone. `four-point` reads the measured velocities too.
     The velocities are unwrapped if `result` was. Of an `llr` cine the network sees only the time
     average: the background phase is the same in every frame, so the changes need no reference.
 
     Args:
-        result: with a `three_point_input`, and any number of frames.
+        result: with any number of frames. A 3-point model needs its `three_point_input`.
         model: from `load_model`, or what that takes.
         venc_cm_s: replaces the result's, if it has one: a number, or text such as `800 mm/s`.
         correct_background: subtract a second-order fit to static tissue.
@@ -61,57 +72,108 @@ def infer(
     loaded = model if isinstance(model, Model) else load_model(model)
     parts = infer_parts(result, loaded, venc_cm_s, correct_background)
     inferred = join_frames(parts, result.frame_count)
-    return inferred if isinstance(result.three_point_input, SparseFrames) else inferred.in_memory()
+    return inferred if isinstance(result.magnitude, SparseFrames) else inferred.in_memory()
 
 
 def infer_parts(
     result: Result, model: Model, venc_cm_s: float | str | None, correct_background: bool
 ) -> Iterator[Part]:
     """Yield `infer`'s result, holding at most one whole frame at a time."""
-    require_input(result)
-    venc, moments = _choose_venc(result, venc_cm_s), _moments(result.attributes)
-    gains, unwrap = three_point_gains(moments), bool(result.attributes.get("unwrap"))
+    require_input(result, model)
+    venc, is_rebuilt = _choose_venc(result, venc_cm_s), result.three_point_input is None
+    moments = REFERENCED[1:] if is_rebuilt else _moments(result.attributes)
+    gains, unwrap = three_point_gains(moments), is_rebuilt or bool(result.attributes.get("unwrap"))
     parameters = ScanParameters(result.geometry, REFERENCED * gains, venc)
     attributes = {key: value for key, value in result.attributes.items() if key not in STALE}
     attributes |= model_attributes(model, correct_background)
+    to_cm_s = (venc / gains).astype(np.float32)[:, None, None, None]
 
-    def infer_frame(encodes: np.ndarray) -> Result:
-        encodes = np.ascontiguousarray(encodes, np.complex64)
-        magnitude = _by_slab(_mean_magnitude, encodes)
-        velocity = _predict(encodes, model, result, gains)
-        velocity *= (venc / gains).astype(np.float32)[:, None, None, None]
+    def infer_frame(
+        source: Result, frame: int, moment: np.ndarray | None
+    ) -> tuple[Result, np.ndarray | None]:
+        encodes, measured = _read_frame(source, frame, gains, model.recipe.encodes)
+        magnitude = measured[0][0] if measured else _by_slab(_mean_magnitude, encodes)
+        velocity, sd, moment = _predict(encodes, measured, model, result, gains, moment)
+        if measured:
+            _keep_jets(velocity, measured[1])
+        velocity *= to_cm_s
         if correct_background:
             velocity = remove_offset(velocity, magnitude, venc)
         vessels = _by_slab(partial(angiogram, venc_cm_s=venc), magnitude, velocity)
-        return Result(
+        inferred = Result(
             result.geometry,
             magnitude=magnitude[None],
             velocity=velocity[None],
             angiogram=vessels[None],
-            three_point_input=encodes[None],
+            three_point_input=None if is_rebuilt else encodes[None],
             venc_cm_s=venc,
             attributes=attributes,
+            uncertainty=None if sd is None else np.multiply(sd, np.abs(to_cm_s).mean(), sd)[None],
         )
+        return inferred, moment
 
-    average = infer_frame(result.time_average.volumes["three_point_input"][0])
+    average, shared = infer_frame(result.time_average, 0, usable(moments.mean(axis=0) / gains))
     field = VelocityField(*(average.volumes[name][0] for name in VelocityField._fields))
     wraps = Wraps.find(average.velocity, field.magnitude, field.angiogram, parameters)
-    attributes |= flow_quality(field, parameters, wraps=wraps)
+    attributes |= flow_quality(field, parameters, wraps=wraps) | doubts(average, shared)
     if unwrap:
         wraps.mend(average.velocity, average.magnitude, average.angiogram, venc)
+    is_llr = result.average and attributes.get("method") == "llr"
     if result.frame_count == 1:
         yield average
-    elif result.average and attributes.get("method") == "llr":
+    elif is_llr and model.recipe.encodes == 4:
+        yield with_velocity_changes(average, result)
+    elif is_llr:
+        if shared is not None:
+            moments = moments - moments.mean(axis=0) + shared * gains
         yield with_phase_changes(average, result.three_point_input, moments)
     else:  # in a gridded frame, the phase that the encodes share is mostly streaks
         numbers = progress(range(result.frame_count), "Frames", result.frame_count)
-        frames = (infer_frame(result.volumes["three_point_input"][frame]) for frame in numbers)
+        frames = (infer_frame(result, frame, shared)[0] for frame in numbers)
         yield from cine_parts(frames, average, parameters, unwrap)
 
 
-def require_input(result: Result) -> None:
+def require_input(result: Result, model: Model) -> None:
+    if model.recipe.encodes == 3 and result.three_point_input is None:
+        advice = "; its velocities can be denoised with the model four-point" * (
+            result.velocity is not None
+        )
+        raise InputError(
+            f"has no three_point_input: that takes a raw scan with three such encodes{advice}"
+        )
+    if model.recipe.encodes == 4 and (result.velocity is None or not result.venc_cm_s):
+        raise InputError(f"has no 4-point velocities, which the model {model.name} needs")
+    if model.recipe.encodes == 4 and "model_name" in result.attributes:
+        raise InputError(
+            f"holds a network's velocities, and the model {model.name} needs measured ones"
+        )
+
+
+def _read_frame(
+    result: Result, frame: int, gains: np.ndarray, count: int
+) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    """Encodes 1 to 3 and, for a model of 4, the (1, z, y, x) magnitude and gains · v in venc."""
+    measured: tuple[np.ndarray, ...] = ()
+    if count == 4:
+        to_venc = (gains / result.venc_cm_s).astype(np.float32)[:, None, None, None]
+        magnitude = np.array(result.magnitude[frame], np.float32)[None]
+        measured = magnitude, np.multiply(result.volumes["velocity"][frame], to_venc, dtype="f")
+        if not all(np.isfinite(volume).all() for volume in measured):
+            raise InputError("holds velocities or magnitudes that are not finite")
     if result.three_point_input is None:
-        raise InputError("has no three_point_input: that takes a raw scan with three such encodes")
+        return rebuilt_encodes(*map(torch.from_numpy, measured)).numpy(), measured
+    return np.ascontiguousarray(result.three_point_input[frame], np.complex64), measured
+
+
+def _keep_jets(velocity: np.ndarray, measured: np.ndarray) -> None:
+    """Put back what was unwrapped beyond venc, where the network errs more than the noise does.
+
+    Both are (3, z, y, x) in venc. A voxel whose neighbours are not fast too is mere noise.
+    """
+    voxels = np.flatnonzero(((measured > 1) | (measured < -1)).any(axis=0))
+    voxels = voxels[np.abs(local_mean(measured, voxels)).max(axis=0) > JET_VENC]
+    places = np.unravel_index(voxels, measured.shape[1:])
+    velocity[:, *places] = measured[:, *places]
 
 
 def _moments(attributes: Mapping[str, Any]) -> np.ndarray:
@@ -122,22 +184,35 @@ def _moments(attributes: Mapping[str, Any]) -> np.ndarray:
     return moments[[*encodes]]
 
 
-def _predict(encodes: np.ndarray, model: Model, result: Result, gains: np.ndarray) -> np.ndarray:
-    """(3, z, y, x) gains · v in venc. On a mirrored, stretched grid that is a true flow again."""
-    mirrored = tuple(3 - axis for axis in range(3) if gains[axis] < 0)
-    velocity = predict_velocity(
-        np.ascontiguousarray(np.flip(encodes, mirrored)),
+def _predict(
+    encodes: np.ndarray,
+    measured: tuple[np.ndarray, ...],
+    model: Model,
+    result: Result,
+    gains: np.ndarray,
+    moment: np.ndarray | None,
+) -> Prediction:
+    """Predict gains · v in venc. On a mirrored, stretched grid that is a true flow again."""
+
+    def mirrored(volume: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(np.flip(volume, tuple(-1 - np.flatnonzero(gains < 0))))
+
+    velocity, sd, moment = predict(
+        mirrored(encodes),
         model,
         result.geometry.voxel_size_mm * np.abs(gains)[::-1],
         prescaled=PRESCALED in result.attributes,
+        moment=moment,
+        measured=tuple(map(mirrored, measured)),
     )
-    return np.ascontiguousarray(np.flip(velocity, mirrored))
+    return Prediction(mirrored(velocity), None if sd is None else mirrored(sd), moment)
 
 
 def model_attributes(model: Model, correct_background: bool) -> dict[str, Any]:
-    """What a 3-point result records of how it was made."""
+    """What a network's result records of how it was made."""
     return {
-        "velocity_method": "3-point",
+        "velocity_method": "3-point" if model.recipe.encodes == 3 else "4-point, denoised",
+        "velocity_is_voxel_mean": model.recipe.target == "voxel_mean",
         "model_name": model.name,
         "model_identity": model.identity,
         "model_notice": model.notice,

@@ -14,7 +14,7 @@ def load_model(name_or_path: str | Path = "default", device: str = "auto") -> Mo
     """Load a shipped model, a model file, a training folder or the authors' Keras checkpoint.
 
     Args:
-        name_or_path: `default`, `default-1x`, or a path.
+        name_or_path: `default`, `four-point`, `default-1x`, or a path.
         device: `auto`, `cpu` or `cuda`.
     """
     path = find_shipped(name_or_path, ".safetensors")

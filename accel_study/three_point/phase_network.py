@@ -1,5 +1,6 @@
 """The default network: a small scout looks everywhere, and a deep refiner where blood moves."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from accel_study.networks.recipe import Architecture
 from accel_study.three_point.refiner import Refiner
 from accel_study.three_point.scout import FlowCells, Scout
-from accel_study.three_point.sparse import to_cells
+from accel_study.three_point.sparse import STEPS, to_cells
 
 Width = Annotated[int, Field(ge=1, le=512)]
 
@@ -36,6 +37,18 @@ class PhaseDesign(Architecture, frozen=True):
     def build(self) -> nn.Module:
         return PhaseNetwork(self)
 
+    def upgraded(self, weights: Mapping[str, Tensor], network: nn.Module) -> Mapping[str, Tensor]:
+        """Format 1 had no reference and no uncertainty. They come last, and get zero weight."""
+        wanted, upgraded = network.state_dict(), {}
+        for name, weight in weights.items():
+            shape = wanted[name].shape
+            groups = (len(STEPS), -1) if name == "refiner.stem.weight" else None
+            upgraded[name] = wider = weight.new_zeros(shape)
+            if groups:
+                weight, wider = weight.unflatten(1, groups), wider.unflatten(1, groups)
+            wider[*map(slice, weight.shape)] = weight
+        return upgraded
+
 
 class PhaseNetwork(nn.Module):
     """Nothing is normalised over a block, so a velocity depends on its surroundings only."""
@@ -47,8 +60,8 @@ class PhaseNetwork(nn.Module):
         self.refiner = Refiner(*widths, design.spacings)
 
     def forward(self, encodes: Tensor) -> tuple[Tensor, Tensor]:
-        """From demodulated encodes to `Scouting.velocity`, refined, and `Scouting.log_odds`."""
+        """From demodulated encodes to `Scouting.estimate`, refined, and `Scouting.log_odds`."""
         scouting = self.scout(encodes)
         flow = FlowCells.select(encodes, scouting)
-        to_cells(scouting.velocity)[flow.places.unbind(1)] = self.refiner(flow)
-        return scouting.velocity, scouting.log_odds
+        to_cells(scouting.estimate)[flow.places.unbind(1)] = self.refiner(flow)
+        return scouting.estimate, scouting.log_odds

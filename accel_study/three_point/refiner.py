@@ -7,13 +7,13 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, silu
 
 from accel_study.three_point.features import CHANNELS, REACH, Features, describe
-from accel_study.three_point.scout import FlowCells
+from accel_study.three_point.scout import FlowCells, uncertainty
 from accel_study.three_point.sparse import CELL, SLOTS, Neighbours, SparseConv
 
 OUTPUT_SCALE = 0.1
 """Corrections are small; this lets the head share the other layers' learning rate."""
 
-OUTPUTS = (3, 3, 1, 1, 1, 1, 1, 1)
+OUTPUTS = (3, 3, 1, 1, 1, 1, 1, 1, 5, 1)
 """The sizes of the head's outputs, which `_combine` names."""
 
 
@@ -64,9 +64,9 @@ class Refiner(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, flow: FlowCells) -> Tensor:
-        """Improve on `flow.velocity`, (cell, 2, 2, 2, 3) in venc."""
+        """Improve on `flow.estimate`, (cell, 2, 2, 2, 4) in venc."""
         if not len(flow.places):
-            return flow.velocity
+            return flow.estimate
         around = {step: Neighbours.of_cells(flow.places, step) for step in {1, *self.spacings}}
         around_voxels = around[1].of_voxels()
         presence = flow.presence.repeat_interleave(len(SLOTS), 0)
@@ -81,8 +81,8 @@ class Refiner(nn.Module):
         voxels = voxels + self.up(cells).view_as(voxels)
         outputs = self.head(_gated(self.after(torch.cat([voxels, channels], 1))))
 
-        velocity = _combine(features, outputs.T.contiguous().float() * OUTPUT_SCALE)
-        return flow.velocity.flatten(0, -2).lerp(velocity.T, presence).view_as(flow.velocity)
+        estimate = _combine(features, outputs.T.contiguous().float() * OUTPUT_SCALE)
+        return flow.estimate.flatten(0, -2).lerp(estimate.T, presence).view_as(flow.estimate)
 
 
 def _gated(features: Tensor) -> Tensor:
@@ -93,14 +93,14 @@ def _gated(features: Tensor) -> Tensor:
 
 def _combine(features: Features, outputs: Tensor) -> Tensor:
     """Weight the features as the network says. They bypass it, and so keep their precision."""
-    offset, lean, of_phase, of_conserving, damping, of_flux, of_real, of_imaginary = outputs.split(
-        OUTPUTS
-    )
+    offset, lean, of_phase, of_conserving, *others = outputs.split(OUTPUTS)
+    damping, of_flux, of_real, of_imaginary, of_referenced, doubt = others
     # Blood follows its vessel, so the vessel's direction ties the common mode to the deviations.
     common = (lean * features.deviations).sum(0, keepdim=True)
     common = common.addcmul(of_phase, features.shared_phase)
     common = common.addcmul(of_conserving, features.conserving)
+    common = common + (of_referenced * features.referenced).sum(0, keepdim=True)
     deviations = ((1 + damping) * features.deviations).addcmul(of_flux, features.flux)
     # A streak adds one number to all encodes, and so turns each by a mix of its two parts.
     streak = (of_real * features.real).addcmul(of_imaginary, features.imaginary)
-    return deviations + streak + offset + common
+    return torch.cat([deviations + streak + offset + common, uncertainty(doubt / OUTPUT_SCALE)])

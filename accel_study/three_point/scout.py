@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+from torch.backends import mkldnn
 
 from accel_study.networks.tiling import Window
 from accel_study.three_point.features import Phases
@@ -20,17 +21,26 @@ CLOSED = -2.0
 ROUND_TO = 128
 """Training takes a multiple of so many cells: a CPU compiles its products for each new shape."""
 
+LEAST_SD, USUAL_SD = 0.002, 0.02
+"""In venc. A network that has learnt nothing of its error reports their sum."""
+
+
+def uncertainty(output: Tensor) -> Tensor:
+    """Turn a network's output into the RMS error of a component, in venc."""
+    return output.clamp(max=4).exp() * USUAL_SD + LEAST_SD
+
 
 class Scouting(NamedTuple):
     """What the scout makes of a block.
 
     Attributes:
-        velocity: (batch, 3, z, y, x) in venc, good where little or nothing flows.
+        estimate: (batch, 4, z, y, x) in venc, the velocity and then its `uncertainty`. It is good
+            where little or nothing flows.
         log_odds: (batch, z, y, x) per cell, that blood moves in it or beside it.
         context: (batch, z, y, x, channel) per cell, the scout's last features.
     """
 
-    velocity: Tensor
+    estimate: Tensor
     log_odds: Tensor
     context: Tensor
 
@@ -38,7 +48,20 @@ class Scouting(NamedTuple):
         """The part in a window of voxels that is made of whole cells."""
         cells = [slice(side.start // CELL, side.stop // CELL) for side in window]
         per_cell = (self.log_odds[:, *cells], self.context[:, *cells])
-        return type(self)(self.velocity[:, :, *window], *per_cell)
+        return type(self)(self.estimate[:, :, *window], *per_cell)
+
+
+class _Conv(nn.Conv3d):
+    """Left to itself, PyTorch convolves a lone float32 tile without oneDNN, five times slower."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 3, padding=1)
+
+    def forward(self, volumes: Tensor) -> Tensor:
+        if not (volumes.is_cpu and mkldnn.is_available()) or torch.is_autocast_enabled("cpu"):
+            return super().forward(volumes)
+        ones = (1, 1, 1)
+        return torch.mkldnn_convolution(volumes, self.weight, self.bias, ones, ones, ones, 1)
 
 
 class Scout(nn.Module):
@@ -47,19 +70,25 @@ class Scout(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.body = nn.Sequential(
-            nn.Conv3d(8, width, 3, padding=1),
+            _Conv(12, width),
             nn.SiLU(inplace=True),
-            nn.Conv3d(width, width, 3, padding=1),
+            _Conv(width, width),
             nn.SiLU(inplace=True),
         )
-        self.head = nn.Linear(width, 3)
+        self.head = nn.Linear(width, 4)
         nn.init.zeros_(self.head.weight)
         # Flow is rare, and an untrained scout that reported it everywhere would be slow.
-        self.head.bias.data = torch.tensor([-0.75, 0.0, 0.0])
+        self.head.bias.data = torch.tensor([-0.75, 0.0, 0.0, 0.0])
 
     def forward(self, encodes: Tensor) -> Scouting:
-        """Look at demodulated encodes, (batch, 3, z, y, x) complex with even sides."""
-        phases = Phases.of(encodes)
+        """Look at demodulated encodes, (batch, 4, z, y, x) complex with even sides."""
+        phases, reference = Phases.of(encodes[:, :3]), encodes[:, 3:]
+        beyond = (phases.mean_imaginary * reference.real).addcmul_(
+            phases.mean_real, reference.imag, value=-1
+        )
+        # Against encode 0 this grows with the square of the brightness.
+        beyond /= 1 + phases.magnitude / 4
+        mean_reference = _cell_means(reference)
         flux = phases.deviations * phases.magnitude
         x, y, z = flux.split(1, dim=1)
         strength = (x * x).addcmul_(y, y).addcmul_(z, z).sqrt_()
@@ -70,13 +99,18 @@ class Scout(nn.Module):
             2 * _cell_means(phases.mean_imaginary),
             _cell_means(phases.magnitude) - 1,
             4 * _cell_means(phases.shared),
+            4 * _cell_means(beyond),
+            4 * _cell_means(beyond.abs()) - 0.5,
+            mean_reference.real - 0.8,
+            2 * mean_reference.imag,
         ]
         inputs = torch.cat(channels, 1).contiguous(memory_format=torch.channels_last_3d)
         context = self.body(inputs).movedim(1, -1)
-        evidence, damping, of_phase = self.head(context).float().unbind(-1)
+        evidence, damping, of_phase, doubt = self.head(context).float().unbind(-1)
         common = _per_voxel(of_phase) * phases.shared
         velocity = common.addcmul(_per_voxel(1 + damping), phases.deviations)
-        return Scouting(velocity, 4 * evidence, context)
+        estimate = torch.cat([velocity, _per_voxel(uncertainty(doubt))], 1)
+        return Scouting(estimate, 4 * evidence, context)
 
 
 class FlowCells(NamedTuple):
@@ -86,15 +120,15 @@ class FlowCells(NamedTuple):
         places: (cell, 4) as (batch, z, y, x), in cells.
         presence: (cell, 1), from 0 to 1. It scales all that a cell changes, so that the
             velocities have no step where refining begins.
-        encodes: (cell, 2, 2, 2, 3) complex.
-        velocity: (cell, 2, 2, 2, 3), the scout's.
+        encodes: (cell, 2, 2, 2, 4) complex.
+        estimate: (cell, 2, 2, 2, 4), the scout's.
         context: (cell, channel), the scout's.
     """
 
     places: Tensor
     presence: Tensor
     encodes: Tensor
-    velocity: Tensor
+    estimate: Tensor
     context: Tensor
 
     @classmethod
@@ -108,7 +142,7 @@ class FlowCells(NamedTuple):
         places = chosen.nonzero()
         index = places.unbind(1)
         presence = (log_odds[index] - CLOSED).clamp_(0, 1)[:, None]
-        tables = (to_cells(encodes), to_cells(scouting.velocity), scouting.context)
+        tables = (to_cells(encodes), to_cells(scouting.estimate), scouting.context)
         return cls(places, presence, *(table[index] for table in tables))
 
     @classmethod

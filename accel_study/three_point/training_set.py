@@ -49,7 +49,8 @@ class Example:
 
     `image` (encodes 1 to 3, see `channels`) and `angiogram` are accelerated. `velocity` (4-point,
     in venc) and `magnitude` are not. A simulation adds `true_velocity` and `vessel_mask`.
-    With a mask come `measured_velocity` and `measured_magnitude`, which are accelerated.
+    `measured_velocity` and `measured_magnitude` are accelerated; in the authors' layout, only
+    subjects with a mask have them.
     One of several cardiac `frames` has its own `velocity` and `magnitude`, and no `true_velocity`.
     """
 
@@ -144,8 +145,8 @@ def write_subject(
         "venc_cm_s": reference.venc_cm_s,
         "affine": reference.geometry.affine,
     }
-    masked = vessel_mask is not None
-    examples = (_inputs(result, masked) for result in itertools.chain([reference], results))
+    keeps_measured = vessel_mask is not None or layout == "compact"
+    examples = (_inputs(result, keeps_measured) for result in itertools.chain([reference], results))
     if layout == "compact":
         paths = subject_paths(folder, name, split, [])
         with _creating(paths[0], attributes) as file:
@@ -179,7 +180,7 @@ def _store_frames(file: h5py.File, name: str, cines: Iterator[Result]) -> None:
     ]
     for cine in cines:
         for frame, target in zip(_frames(cine), targets, strict=True):
-            accel, inputs = _inputs(frame, masked=False)
+            accel, inputs = _inputs(frame, True)
             _store(_new_group(file, accel, len(targets)), inputs, np.float16).update(target)
         del cine, frame  # or they would stay in memory while the next is made
 
@@ -211,14 +212,14 @@ def _targets(
     return targets if mask is None else targets | {"vessel_mask": mask}
 
 
-def _inputs(result: Result, masked: bool) -> tuple[float, dict[str, np.ndarray]]:
+def _inputs(result: Result, keeps_measured: bool) -> tuple[float, dict[str, np.ndarray]]:
     assert result.three_point_input is not None and result.angiogram is not None
     encodes = result.three_point_input[0]
     scale = mean_absolute(encodes)
     image = np.moveaxis(to_channels(encodes), 0, -1)
     image /= scale
     volumes = {"image": image, "angiogram": result.angiogram[0] / scale}
-    if masked:  # what a segmentation learns from
+    if keeps_measured:  # what a segmentation and a model of four encodes learn from
         velocity = result.volumes["velocity"][0] / result.venc_cm_s
         volumes["measured_velocity"] = np.moveaxis(velocity, 0, -1)
         volumes["measured_magnitude"] = result.magnitude[0] / scale

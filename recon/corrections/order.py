@@ -7,6 +7,9 @@ from recon.corrections.centre import Centre
 
 LEAST_SPOKES, PROBES = 100, 100
 
+WIDEST_GAP = 1.0
+"""In cycles per FOV, over both ends. Neighbours further apart need not look alike."""
+
 NO_CLOSER, PATTERNED = 0.75, 0.1
 """Of the difference between any two spokes: the least by which neighbours on the trajectory must
 differ, and the most by which each spoke may differ from the one most like it, as noise cannot."""
@@ -23,7 +26,9 @@ def is_out_of_order(centre: Centre) -> bool:
     unlikeness = 1 - np.square(np.abs(samples[probes] @ samples.conj().T))
     unlikeness[np.arange(PROBES), probes] = np.inf
     span = centre.k[:, -1] - centre.k[:, 0]
-    beside = KDTree(span).query(span[probes], 3)[1]
+    gaps, beside = KDTree(span).query(span[probes], 3)
+    if np.median(gaps[:, 1:]) > WIDEST_GAP:
+        return False
     usual = np.median(unlikeness[:, :: 1 + len(samples) // 200])
     if usual < 1e-3:  # all spokes look alike, so any order gives the same image
         return False

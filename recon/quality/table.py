@@ -17,6 +17,7 @@ FIGURES = (
     "quality_spike_spokes",
     "quality_moved_share",
     "quality_dead_coils",
+    "quality_model_uncertainty",
 )
 
 LOWEST_VNR = 2.5
@@ -56,6 +57,7 @@ def quality_flags(attributes: Mapping[str, Any]) -> list[str]:
         "unusual heart rate": not slowest <= (figures["heart_rate_bpm"] or slowest) <= fastest,
         "unreliable triggers": "heart_rate_note" in attributes,
         "dead coils": figures["dead_coils"] > 0,
+        "beyond the model": "model_warning" in attributes,
     }
     return [flag for flag, is_raised in flags.items() if is_raised]
 

@@ -43,6 +43,12 @@ class ToyTask(Task):
     def find_subjects(dataset):
         return [ToySubject(f"s{index}") for index in range(dataset)]
 
+    def prepare(self, subject):
+        pass
+
+    def voxel_count(self, subject):
+        return 64
+
     def draw_block(self, subject, rng, augment):
         if len(self.drawn) == self.interrupt_at:
             raise KeyboardInterrupt

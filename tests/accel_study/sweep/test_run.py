@@ -78,7 +78,7 @@ def test_a_rerun_measures_only_what_is_new(sweep, manifest):
     with pytest.raises(InputError, match="--overwrite"):
         sweep(accels="1,2.5,4")
     sweep(accels="1,2.5,4", overwrite=True)
-    assert sweep.measured == [4, 4]
+    assert sweep.measured == [4] * 4  # two subjects, by the default model and by four-point
     manifest.write_text(manifest.read_text().replace("1-2", "1-3"))
     assert sweep(accels="1,2.5,4").outcome.computed == ("sim-3",)
 

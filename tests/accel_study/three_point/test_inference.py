@@ -1,6 +1,5 @@
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -17,7 +16,9 @@ from recon import InputError
 from recon.simulation import Protocol, simulate_subject
 from recon.velocity.cine import join_frames
 
-predict = partial(prediction.predict_velocity, mixed_precision=False)
+
+def predict(encodes, model):
+    return prediction.predict(encodes, model, mixed_precision=False).velocity
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +40,7 @@ def vessel_rmse(result, reference):
     return np.sqrt(np.mean((result.velocity - reference.velocity)[0][:, vessel] ** 2)) / 80
 
 
-@pytest.mark.parametrize("name", ["default", "default-1x"])
+@pytest.mark.parametrize("name", ["default", "four-point", "default-1x"])
 def test_shipped_models_are_small_and_come_with_their_recipe(name):
     model = load_model(name, "cpu")
     assert model.path.stat().st_size <= 10e6
@@ -92,9 +93,9 @@ def test_reversing_all_phases_reverses_the_flow(tube, model):
 
 
 def test_a_jet_beyond_venc_aliases_instead_of_averaging_out():
-    plain, conjugate = torch.tensor([[1.08, 0.98, 0.2], [0.88, 0.98, -0.4]])
+    plain, conjugate = torch.tensor([[1.08, 0.98, 0.2, 0.1], [0.88, 0.98, -0.4, 0.3]])
     torch.testing.assert_close(
-        stages._reconciled(plain, conjugate).abs(), torch.tensor([0.9, 1, 0.3])
+        stages._reconciled(plain, conjugate).abs(), torch.tensor([0.9, 1, 0.3, 0.2])
     )
 
 
@@ -102,11 +103,11 @@ def test_pieces_leave_no_seams(head, model, monkeypatch):
     encodes = head[0].three_point_input[0]
     with inputs_of(model.network.scout) as blocks, inputs_of(model.network.refiner) as parts:
         whole = predict(encodes, model)
-        assert len(blocks) == len(parts) == 1
+        assert len(blocks) == len(parts) == 2  # the first checks the shared moment
         monkeypatch.setattr(stages, "TILE", 20)
         monkeypatch.setattr(stages, "CELLS_AT_ONCE", 3000)
         pieced = predict(encodes, model)
-    assert min(len(blocks), len(parts)) > 4
+    assert min(len(blocks), len(parts)) > 6
     assert np.abs((pieced - whole + 1) % 2 - 1).max() < 1e-4
 
 
@@ -114,10 +115,10 @@ def test_air_is_skipped_and_only_flow_is_refined(tube, model):
     result = tube((40, 40, 200))
     with inputs_of(model.network.scout) as blocks, inputs_of(model.network.refiner) as parts:
         velocity = predict(result.three_point_input[0], model)
-    assert sum(block[0].numel() for block in blocks) < 0.4 * velocity.size
+    assert sum(block[0, :3].numel() for block in blocks[1:]) < 0.4 * velocity.size
     assert not velocity[..., :70].any()
     vessel_cells = np.count_nonzero(result.angiogram) / 8
-    assert vessel_cells < sum(len(part.places) for part in parts) / 2 < 4 * vessel_cells
+    assert vessel_cells < sum(len(part.places) for part in parts[1:]) < 4 * vessel_cells
 
 
 def test_streaks_do_not_pass_for_tissue(tube, model):
@@ -153,7 +154,8 @@ def test_background_correction_and_unwrapping_are_applied(tube, model, monkeypat
     fast = result.velocity[0] / 80 * 1.8
     aliased = (fast + 0.05 + 1) % 2 - 1
     monkeypatch.setattr(
-        "accel_study.three_point.inference.predict_velocity", lambda *_, **__: aliased.copy()
+        "accel_study.three_point.inference.predict",
+        lambda *_, **__: stages.Prediction(aliased.copy()),
     )
     found = infer(replace(result, attributes={"unwrap": True}), model, correct_background=True)
     head = result.magnitude[0] > 0

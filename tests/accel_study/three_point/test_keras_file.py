@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from accel_study import infer_file, load_model, train
 from accel_study.three_point.channels import to_encodes
-from accel_study.three_point.prediction import predict_velocity
+from accel_study.three_point.prediction import predict
 from recon import InputError, read_result
 
 IMAGE = np.random.RandomState(1).standard_normal((64, 64, 64, 6))
@@ -104,8 +104,8 @@ def test_takes_its_widths_from_the_file(narrow):
 
 def test_scales_its_input_as_the_authors_do(narrow):
     model, image = load_model(narrow[0], "cpu"), np.moveaxis(IMAGE[:20, :30, :9], -1, 0)
-    expected = predict_velocity(to_encodes(image / np.abs(image).mean()), model, prescaled=True)
-    found = predict_velocity(to_encodes(1000 * image), model)
+    expected = predict(to_encodes(image / np.abs(image).mean()), model, prescaled=True).velocity
+    found = predict(to_encodes(1000 * image), model).velocity
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-3)
 
 

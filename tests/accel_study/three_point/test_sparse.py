@@ -54,7 +54,7 @@ def test_voxels_equal_a_dense_convolution_in_any_number_of_parts(shape, seed):
 
 
 def random_flow(places, presence):
-    cells = (len(places), 2, 2, 2, 3)
+    cells = (len(places), 2, 2, 2, 4)
     encodes = 1 + 0.5 * torch.randn(cells, dtype=torch.complex64)
     return FlowCells(places, presence, encodes, torch.randn(cells), torch.randn(len(places), 16))
 
@@ -67,7 +67,7 @@ def test_a_cell_that_is_barely_present_barely_matters(model):
     refined = model.network.refiner(flow)
     alone = model.network.refiner(flow.take(present))
     torch.testing.assert_close(refined[present], alone, atol=1e-4, rtol=0)
-    torch.testing.assert_close(refined[~present], flow.velocity[~present])
+    torch.testing.assert_close(refined[~present], flow.estimate[~present])
 
 
 def test_the_refiner_sees_no_further_than_it_says(model):

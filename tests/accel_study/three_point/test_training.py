@@ -48,6 +48,7 @@ def test_only_the_recipes_accelerations_are_read(dataset, tmp_path, monkeypatch,
 def test_training_learns_the_common_mode(dataset, tube, tmp_path):
     small = {"kind": "phase", "cell_width": 32, "message_width": 12, "spacings": [1]}
     keys = QUICK | {"network": small, "batches_per_subject": 60, "learning_rate": 0.005}
+    keys |= {"shape_share": 0, "unconserved_share": 0, "other_moment_share": 0}  # too few steps
     result = tube(direction=(1, 1, -1), seed=9)
     found = infer(result, train(dataset, tmp_path, "default", keys)).velocity[0].mean(axis=0)
     vessel, common = result.angiogram[0] > 0, result.velocity[0].mean(axis=0)

@@ -120,10 +120,8 @@ def test_the_file_is_small_and_plain_h5py_reads_its_frames(cine, tmp_path):
 def test_infer_runs_the_network_once_and_keeps_the_pulses(cine, monkeypatch):
     from accel_study.three_point import inference
 
-    calls, predict = [], inference.predict_velocity
-    monkeypatch.setattr(
-        inference, "predict_velocity", lambda *a, **k: calls.append(1) or predict(*a, **k)
-    )
+    calls, predict = [], inference.predict
+    monkeypatch.setattr(inference, "predict", lambda *a, **k: calls.append(1) or predict(*a, **k))
     compact, whole = study.infer(cine), study.infer(cine.in_memory())
     assert len(calls) == 2
     assert np.allclose(compact.velocity, whole.velocity, atol=1e-3)
