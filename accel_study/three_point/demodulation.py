@@ -48,8 +48,8 @@ class Demodulation:
         gain: (2, 4, z, y, x), real and imaginary parts of the factor for each encode, and last
             of the stand-in for encode 0.
         tissue: (z, y, x) bool, the head with its cavities and a rim of air.
-        solid: (z, y, x) bool, the part of that which lies between bright cells, and so holds no
-            island of streaks.
+        solid: (z, y, x) bool, the part of that which lies between bright cells or near them, and
+            so holds no island of streaks.
         busiest: (3,) the voxel (z, y, x) with the most flow around it.
         is_reversed: true for just one of an image and its conjugate, in which all flow is reversed.
     """
@@ -89,10 +89,11 @@ class Demodulation:
         is_reversed = bool(np.sum(lead.imag * spread**2) < 0)
         head = _find_head(aligned)
         bright = (np.abs(_smooth(common)) > SOLID_LEVEL) | (brightness > SPOT_LEVEL)
+        solid = ndimage.binary_dilation(head & enclosed(bright), iterations=4, mask=head)
         return cls(
             parts,
             head,
-            head & enclosed(bright),
+            solid,
             STRIDE * np.array(busiest),
             is_reversed,
         )

@@ -35,7 +35,7 @@ from recon.velocity.vessel_graph import local_mean
 PRESCALED = "three_point_input_is_scaled"
 """Marks a result read from a training file, whose image the paper's network takes as it is."""
 
-JET_VENC = 0.55
+JET_VENC, WRONG_VENC = 0.55, 0.4
 
 STALE = (
     "quality_aliased_share",
@@ -166,14 +166,16 @@ def _read_frame(
 
 
 def _keep_jets(velocity: np.ndarray, measured: np.ndarray) -> None:
-    """Put back what was unwrapped beyond venc, where the network errs more than the noise does.
+    """Put back fast flow that is beyond venc, or that the network has clearly got wrong.
 
     Both are (3, z, y, x) in venc. A voxel whose neighbours are not fast too is mere noise.
     """
-    voxels = np.flatnonzero(((measured > 1) | (measured < -1)).any(axis=0))
+    voxels = np.flatnonzero(((measured > JET_VENC) | (measured < -JET_VENC)).any(axis=0))
     voxels = voxels[np.abs(local_mean(measured, voxels)).max(axis=0) > JET_VENC]
     places = np.unravel_index(voxels, measured.shape[1:])
-    velocity[:, *places] = measured[:, *places]
+    own, found = measured[:, *places], velocity[:, *places]
+    is_wrong = ((np.abs(own) > 1) | (np.abs(own - found) > WRONG_VENC)).any(axis=0)
+    velocity[:, *places] = np.where(is_wrong, own, found)
 
 
 def _moments(attributes: Mapping[str, Any]) -> np.ndarray:
